@@ -1,0 +1,124 @@
+//! Reading the time and sleeping, on the system's clock or a manual one.
+
+mod manual;
+mod timeline;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+pub use manual::ManualClock;
+use timeline::{Role, Timeline};
+pub(crate) use timeline::{Seat, Seated};
+
+use crate::bell::{Limit, Ticket};
+use crate::name::Name;
+use crate::time::{Now, Time, Wall};
+
+/// How often the system's wall clock is compared with the deadlines that follow it. Nothing
+/// announces a step or a resume from suspend.
+const WALL_CHECK: Duration = Duration::from_secs(4);
+
+pub(crate) enum Clock {
+    System { origin: Instant },
+    Manual(Arc<Timeline>),
+}
+
+impl Clock {
+    pub(crate) fn new(manual: Option<ManualClock>) -> Self {
+        match manual {
+            Some(clock) => Self::Manual(clock.timeline),
+            None => Self::System { origin: Instant::now() },
+        }
+    }
+
+    pub(crate) fn is_manual(&self) -> bool {
+        matches!(self, Self::Manual(_))
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Time {
+        match self {
+            Self::System { origin } => Time::ZERO + origin.elapsed(),
+            Self::Manual(timeline) => timeline.now(),
+        }
+    }
+
+    /// A reading that costs a seventh of [`now`](Self::now) and is good to a few milliseconds.
+    /// It can be compared only with others of its kind.
+    #[inline]
+    pub(crate) fn rough_now(&self) -> u64 {
+        match self {
+            Self::System { .. } => coarsetime::Instant::now_without_cache_update().as_ticks(),
+            Self::Manual(timeline) => timeline.now().nanos(),
+        }
+    }
+
+    /// The time since a reading of [`rough_now`](Self::rough_now).
+    pub(crate) fn rough_since(&self, earlier: u64) -> Duration {
+        let ticks = self.rough_now().saturating_sub(earlier);
+        match self {
+            Self::System { .. } => coarsetime::Duration::from_ticks(ticks).into(),
+            Self::Manual(_) => Duration::from_nanos(ticks),
+        }
+    }
+
+    pub(crate) fn read(&self) -> Now {
+        let (mono, wall) = match self {
+            Self::System { .. } => (self.now(), SystemTime::now()),
+            Self::Manual(timeline) => timeline.read(),
+        };
+        Now { mono, wall: Wall::new(wall).min(Wall::LAST) }
+    }
+
+    /// The longest that a thread may sleep towards a wall-clock deadline.
+    pub(crate) fn wall_check(&self) -> Duration {
+        match self {
+            Self::System { .. } => WALL_CHECK,
+            Self::Manual(_) => Duration::MAX,
+        }
+    }
+
+    /// Sleeps until the ticket's bell rings or this clock shows `until`.
+    pub(crate) fn sleep(&self, ticket: &Ticket, until: Time) {
+        match self {
+            Self::System { .. } if until == Time::NEVER => sleep_real(ticket, Limit::NONE),
+            Self::System { origin } => {
+                sleep_real(ticket, Limit::after(*origin, until.since(Time::ZERO)));
+            }
+            Self::Manual(timeline) => {
+                let _visit = self.visit();
+                timeline::sleep(ticket, Limit::NONE, Some((timeline, until)));
+            }
+        }
+    }
+
+    /// Makes a manual clock wait for a thread that is about to be started.
+    pub(crate) fn reserve_seat(&self) -> Option<Seat> {
+        self.timeline().map(|timeline| timeline.seat(Role::Ours))
+    }
+
+    /// Makes a manual clock wait for the calling thread, until the result is dropped.
+    pub(crate) fn visit(&self) -> Option<Seated> {
+        let timeline = self.timeline().filter(|timeline| timeline.my_seat().is_none())?;
+        Some(timeline.seat(Role::Visitor).sit())
+    }
+
+    /// Tells a manual clock which task to blame if the calling thread never settles.
+    pub(crate) fn now_running(&self, task: &Name) {
+        if let Some(timeline) = self.timeline() {
+            timeline.now_running(task);
+        }
+    }
+
+    fn timeline(&self) -> Option<&Arc<Timeline>> {
+        match self {
+            Self::System { .. } => None,
+            Self::Manual(timeline) => Some(timeline),
+        }
+    }
+}
+
+/// Sleeps until the ticket's bell rings or `limit` passes, whatever clock is in use.
+pub(crate) fn sleep_real(ticket: &Ticket, limit: Limit) {
+    timeline::sleep(ticket, limit, None);
+}

@@ -1,0 +1,166 @@
+//! The bodies of the scheduler's threads.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{BoxedJob, Engine, Locked, scope};
+use crate::bell::{Limit, Ticket};
+use crate::cancel::{CancelToken, Stops};
+use crate::control::Control;
+use crate::error::WaitError;
+use crate::info::{StartReason, TaskId};
+use crate::ledger::Work;
+use crate::time::{Now, Time};
+use crate::{clock, idle};
+
+const WORKER_NAME: &str = "offpeak-worker";
+
+/// How often a waiting run looks at the queue itself, while the system refuses it a stand-in.
+const WITHOUT_STAND_IN: Duration = Duration::from_millis(10);
+
+impl Locked<'_> {
+    /// Starts a named thread, and enters it in the registry.
+    pub(super) fn spawn(
+        &mut self,
+        name: &str,
+        body: impl FnOnce(&Arc<Engine>) + Send + 'static,
+    ) -> io::Result<()> {
+        let engine = self.engine.clone();
+        let seat = engine.clock().reserve_seat();
+        let started = self.threads.spawn(name, move |key| {
+            let _seated = seat.map(clock::Seat::sit);
+            scope::set_owner(engine.serial);
+            body(&engine);
+            let mut state = engine.lock();
+            let earlier = state.threads.exit(key);
+            if state.threads.running() == 0 {
+                engine.settled.notify_all();
+            }
+            drop(state);
+            earlier.join();
+        });
+        started.inspect_err(|_| self.ledger.stats.threads_refused += 1)
+    }
+
+    #[cold]
+    pub(super) fn hire(&mut self) -> io::Result<()> {
+        self.spawn(WORKER_NAME, work).map(|()| self.crew.hired())
+    }
+
+    #[inline]
+    fn poll(&mut self, now: Now) -> Option<Work<BoxedJob>> {
+        let traffic = self.engine.activity.traffic();
+        self.ledger.poll(now, traffic)
+    }
+}
+
+fn work(engine: &Arc<Engine>) {
+    scope::set_employer(Some(engine.clone()));
+    let clock = engine.clock();
+    let mut state = engine.lock();
+    let mut hand = state.crew.arrive();
+    let mut now = clock.read();
+    loop {
+        if state.crew.may_claim(&hand, now.mono)
+            && let Some(work) = state.poll(now)
+        {
+            state.cover(now);
+            drop(state);
+            let started = now.mono;
+            (state, now) = engine.perform(work);
+            state.crew.worked(&mut hand, started, now.mono);
+            continue;
+        }
+        // The ticket comes first: looking ahead can ask for the bell to be rung.
+        let watch_ticket = state.crew.watch_ticket();
+        let (next, demand) = (state.next_look(now).unwrap_or(Time::NEVER), state.demand());
+        let Some((post, ticket, until)) =
+            state.crew.rest(&mut hand, watch_ticket, now.mono, next, demand)
+        else {
+            break;
+        };
+        state.cover(now);
+        drop(state);
+        clock.sleep(&ticket, until);
+        state = engine.lock();
+        state.crew.woke(&hand, post);
+        now = clock.read();
+    }
+    state.crew.leave();
+    state.cover(now);
+    drop(state);
+    scope::set_employer(None);
+}
+
+/// What the thread of a task from `schedule` needs to know.
+pub(super) struct Attendant {
+    pub(super) id: TaskId,
+    pub(super) control: Arc<Control>,
+    /// Cancelled by `run_now`.
+    pub(super) hurry: CancelToken,
+    pub(super) quiet: Duration,
+    pub(super) max_deadline: Time,
+}
+
+impl Attendant {
+    pub(super) fn attend(self, engine: &Arc<Engine>) {
+        let Self { id, control, hurry, quiet, max_deadline } = self;
+        let cancelled = Stops([&control.token, &engine.pacing.closing]);
+        while !cancelled.any() {
+            let stops = Stops([&control.token, &hurry]);
+            let reason = match idle::wait_for_idle(&engine.activity, stops, quiet, max_deadline) {
+                Ok(()) => StartReason::Idle,
+                Err(WaitError::MaxWaitElapsed) => StartReason::MaxWait,
+                Err(WaitError::Cancelled) => StartReason::Due,
+            };
+            let mut state = engine.lock();
+            let claim = state.ledger.claim_attended(id, reason, engine.clock().read());
+            let paused = control.is_paused();
+            drop(state);
+            match claim {
+                Some(claim) => return drop(engine.perform(Work::Run(claim))),
+                None if paused => control.wait_while_paused(engine.clock(), cancelled),
+                None => return,
+            }
+        }
+    }
+}
+
+/// Sleeps in a wait for other tasks. On a worker, it gives up the worker's place and the run's idle
+/// turn meanwhile, so that those tasks can run.
+pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit) {
+    let Some(engine) = scope::employer() else {
+        return clock::sleep_real(ticket, limit);
+    };
+    let run = scope::set_run(None);
+    let mut state = engine.lock();
+    let now = engine.clock().read();
+    let uses = run.map(|key| state.ledger.lend(key)).unwrap_or_default();
+    state.crew.leave();
+    if state.crew.is_empty() {
+        state.summon(now.mono); // Invariant 2.
+    }
+    state.cover(now);
+    if state.crew.is_empty() {
+        // No other thread is to be had, so this one does the work that it waits for.
+        state.crew.rejoin();
+        let work = state.poll(now);
+        drop(state);
+        match work {
+            Some(work) => drop(engine.perform(work)),
+            None => {
+                let soon = Limit::after(Instant::now(), WITHOUT_STAND_IN);
+                clock::sleep_real(ticket, limit.min(soon));
+            }
+        }
+        state = engine.lock();
+    } else {
+        drop(state);
+        clock::sleep_real(ticket, limit);
+        state = engine.lock();
+        state.crew.rejoin();
+    }
+    state.ledger.retake(uses);
+    scope::set_run(run);
+}

@@ -1,0 +1,276 @@
+//! Giving way to requests in the middle of a run.
+//!
+//! Paused pacers stand in one line. Only the first watches the traffic and the
+//! [share](crate::rules::pacing); whoever leaves the line wakes the next. So the cost of a pause
+//! does not grow with the number of tasks that are paused.
+//!
+//! Lock order: the line, then a token's family, then a bell.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crate::activity::Activity;
+use crate::bell::Bell;
+use crate::cancel::{CancelToken, Stops};
+use crate::control::Control;
+use crate::error::Cancelled;
+use crate::idle;
+use crate::rules::pacing::{PacerId, Policy, Share};
+use crate::rules::quiet::Idleness;
+use crate::sync::{AtomicU64, Mutex, MutexGuard, thread};
+use crate::time::Time;
+
+/// How often a pacer offers the core. A yield is a system call, too dear for each step of a tight
+/// loop.
+const OFFER_EVERY: Duration = Duration::from_micros(50);
+
+/// What the pacers of one scheduler have in common.
+pub(crate) struct Pacing {
+    activity: Arc<Activity>,
+    /// Cancelled by shutdown.
+    pub(crate) closing: CancelToken,
+    policy: Policy,
+    line: Mutex<Line>,
+    /// Numbers pacers and places in the line. It orders nothing else.
+    serial: AtomicU64,
+}
+
+struct Line {
+    share: Share,
+    /// The paused, in order of arrival, each with the bell that it sleeps on.
+    places: BTreeMap<u64, Bell>,
+}
+
+impl Pacing {
+    pub(crate) fn new(activity: Arc<Activity>, policy: Policy) -> Self {
+        Self {
+            activity,
+            closing: CancelToken::new(),
+            policy,
+            line: Mutex::new(Line { share: Share::new(policy), places: BTreeMap::new() }),
+            serial: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn total_paused(&self) -> Duration {
+        self.line().0.share.total_paused()
+    }
+
+    /// Locks the line, and brings its account up to the time that is returned.
+    fn line(&self) -> (MutexGuard<'_, Line>, Time) {
+        let mut line = self.line.lock();
+        let (now, paused) = (self.activity.clock.now(), line.places.len());
+        line.share.accrue(now, paused);
+        (line, now)
+    }
+
+    /// Unlike an idle window, this does not count the scheduler's creation as traffic.
+    #[inline]
+    fn idleness(&self, now: Time) -> Idleness {
+        let traffic = self.activity.real_traffic();
+        traffic.map_or(Idleness::Idle, |traffic| traffic.idleness(self.policy.resume_after, now))
+    }
+}
+
+impl Line {
+    fn wake_first(&self) {
+        if let Some((_, bell)) = self.places.first_key_value() {
+            bell.notify_all();
+        }
+    }
+
+    fn end_turn(&mut self, pacer: PacerId) {
+        if self.share.end_turn(pacer) {
+            self.wake_first();
+        }
+    }
+}
+
+/// Makes work give way to requests, on any thread.
+///
+/// Inside a task, [`Context::checkpoint`](crate::Context::checkpoint) does the same. A `Pacer` is
+/// for threads that the scheduler did not start, and for callbacks that must be `'static`, such as
+/// SQLite's progress handler. It does not keep the scheduler running.
+///
+/// ```
+/// use offpeak::{CancelToken, Cancelled, Scheduler};
+///
+/// let scheduler = Scheduler::new();
+/// let pacer = scheduler.pacer(&CancelToken::new());
+///
+/// let import = std::thread::spawn(move || {
+///     for _row in 0..1000 {
+///         pacer.checkpoint()?;
+///         // One short step of work.
+///     }
+///     Ok::<(), Cancelled>(())
+/// });
+/// assert_eq!(import.join().unwrap(), Ok(()));
+/// ```
+#[derive(Clone)]
+pub struct Pacer(Arc<Inner>);
+
+/// The two times are hints that guard no other data, so they are `Relaxed`.
+struct Inner {
+    pacing: Arc<Pacing>,
+    control: Arc<Control>,
+    id: PacerId,
+    next_offer: AtomicU64,
+    /// Until when it runs whatever the traffic. Zero if it has never had a turn.
+    turn_until: AtomicU64,
+}
+
+impl Pacer {
+    pub(crate) fn new(pacing: Arc<Pacing>, control: Arc<Control>) -> Self {
+        let id = PacerId(pacing.serial.fetch_add(1, Relaxed));
+        let (next_offer, turn_until) = (AtomicU64::new(0), AtomicU64::new(0));
+        Self(Arc::new(Inner { pacing, control, id, next_offer, turn_until }))
+    }
+
+    /// Offers the core to other threads, then pauses while the server is busy.
+    ///
+    /// It goes on once no request has been in flight for
+    /// [`resume_after`](crate::SchedulerBuilder::resume_after). It never starves the work: see
+    /// [`max_pause`](crate::SchedulerBuilder::max_pause) and
+    /// [`min_share`](crate::SchedulerBuilder::min_share). It also blocks, for any length of time,
+    /// while its task is [paused](crate::TaskHandle::pause).
+    ///
+    /// On a quiet server it costs about one clock read. A request can be delayed by the step in
+    /// progress when it arrives, so keep the steps between checkpoints short.
+    ///
+    /// # Errors
+    ///
+    /// [`Cancelled`], once the work has been cancelled or the scheduler shut down.
+    pub fn checkpoint(&self) -> Result<(), Cancelled> {
+        let Inner { pacing, control, .. } = &*self.0;
+        if !self.is_cancelled() && (control.is_paused() || self.meets_traffic()) {
+            let clock = &pacing.activity.clock;
+            let _visit = clock.visit();
+            control.wait_while_paused(clock, self.stops());
+            self.wait_in_line();
+            control.wait_while_paused(clock, self.stops());
+        }
+        self.check()
+    }
+
+    /// Says, without pausing, whether [`checkpoint`](Self::checkpoint) would pause. Use it to
+    /// commit and unlock first.
+    ///
+    /// It is false once the work is cancelled, because `checkpoint` then fails at once. A loop that
+    /// calls `checkpoint` only when this is true should ask [`is_cancelled`](Self::is_cancelled) too.
+    #[must_use]
+    pub fn should_yield(&self) -> bool {
+        let Inner { pacing, control, id, .. } = &*self.0;
+        if self.is_cancelled() || control.is_paused() {
+            return !self.is_cancelled();
+        }
+        !pacing.policy.max_pause.is_zero() && self.meets_traffic() && {
+            let (mut line, _) = pacing.line();
+            line.end_turn(*id);
+            !(line.places.is_empty() && line.share.is_owed())
+        }
+    }
+
+    /// Whether the work has been cancelled, or the scheduler shut down.
+    #[inline]
+    #[must_use]
+    pub fn is_cancelled(&self) -> bool {
+        self.stops().any()
+    }
+
+    pub(crate) fn token(&self) -> &CancelToken {
+        &self.0.control.token
+    }
+
+    pub(crate) fn sleep(&self, duration: Duration) -> Result<(), Cancelled> {
+        let clock = &self.0.pacing.activity.clock;
+        let until = clock.now() + duration;
+        while !self.is_cancelled() && clock.now() < until {
+            self.stops().sleep(clock, &Bell::default().ticket(), until);
+        }
+        self.check()
+    }
+
+    #[inline]
+    fn check(&self) -> Result<(), Cancelled> {
+        if self.is_cancelled() { Err(Cancelled) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn stops(&self) -> Stops<'_> {
+        Stops([self.token(), &self.0.pacing.closing])
+    }
+
+    /// Whether there is traffic to give way to. On one core a request that has arrived is not
+    /// counted until its thread has run, so this offers the core before it says no.
+    #[inline]
+    fn meets_traffic(&self) -> bool {
+        let Inner { pacing, next_offer, turn_until, .. } = &*self.0;
+        let clock = &pacing.activity.clock;
+        let now = clock.now();
+        if now.nanos() < turn_until.load(Relaxed) {
+            return false;
+        }
+        if pacing.idleness(now) != Idleness::Idle {
+            return true;
+        }
+        if now.nanos() < next_offer.load(Relaxed) {
+            return false;
+        }
+        thread::yield_now();
+        let now = clock.now();
+        next_offer.store((now + OFFER_EVERY).nanos(), Relaxed);
+        pacing.idleness(now) != Idleness::Idle
+    }
+
+    /// Pauses until the traffic stops, a turn comes, `max_pause` passes or the work is cancelled.
+    fn wait_in_line(&self) {
+        let Inner { pacing, id, turn_until, .. } = &*self.0;
+        let (mut line, mut now) = pacing.line();
+        line.end_turn(*id);
+        let place = pacing.serial.fetch_add(1, Relaxed);
+        let limit = now + pacing.policy.max_pause;
+        let is_first = |line: &Line| line.places.range(..place).next().is_none();
+        loop {
+            let idleness = pacing.idleness(now);
+            if idleness == Idleness::Idle || self.is_cancelled() {
+                break;
+            }
+            if now >= limit || (is_first(&line) && line.share.is_owed()) {
+                turn_until.store(line.share.grant(*id).nanos().max(1), Relaxed);
+                break;
+            }
+            let (ticket, until) = if is_first(&line) {
+                let (ticket, quiet_deadline) = idle::next_look(&pacing.activity, idleness);
+                (ticket, quiet_deadline.min(line.share.next_change()))
+            } else {
+                (Bell::default().ticket(), Time::NEVER)
+            };
+            line.places.insert(place, ticket.bell().clone());
+            drop(line);
+            self.stops().sleep(&pacing.activity.clock, &ticket, until.min(limit));
+            (line, now) = pacing.line();
+        }
+        line.places.remove(&place);
+        if is_first(&line) {
+            line.wake_first();
+        }
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if self.turn_until.load(Relaxed) != 0 {
+            self.pacing.line().0.end_turn(self.id);
+        }
+    }
+}
+
+impl fmt::Debug for Pacer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pacer").field("cancelled", &self.is_cancelled()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,11 @@
+//! The rules. They take the time as an argument and return a decision or a deadline: nothing here
+//! locks, sleeps, starts a thread or reads a clock.
+
+#[cfg(feature = "cron")]
+pub(crate) mod cron;
+pub(crate) mod lifecycle;
+pub(crate) mod options;
+pub(crate) mod pacing;
+pub(crate) mod quiet;
+pub(crate) mod repeat;
+pub(crate) mod retry;

@@ -1,0 +1,51 @@
+//! Figures for a metrics page.
+
+use std::time::Duration;
+
+/// A scheduler's gauges and totals at one moment. Totals count from its creation.
+///
+/// Each try counts as one start, so `starts` is `completed + failed + panicked + interrupted +
+/// running`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The requests in flight.
+    pub in_flight: usize,
+    /// How long there has been a request in flight without a break, to within a few milliseconds.
+    /// A leaked [`RequestGuard`](crate::RequestGuard) makes this grow for ever.
+    pub busy_for: Duration,
+    /// The tasks that have been accepted and have not finished.
+    pub live: usize,
+    /// The runs in progress.
+    pub running: usize,
+    /// The scheduler's threads: its workers, and one for each task from `schedule`.
+    pub threads: usize,
+    /// How often the operating system has refused a thread. Runs may have been late for it.
+    pub threads_refused: u64,
+    /// The tasks accepted.
+    pub added: u64,
+    /// The tasks that have finished, in any way.
+    pub finished: u64,
+    /// The tasks that finished as [`Outcome::Cancelled`](crate::Outcome::Cancelled).
+    pub cancelled: u64,
+    /// The tries started.
+    pub starts: u64,
+    /// The tries that started because the server was idle.
+    pub starts_at_idle: u64,
+    /// The tries that started because `max_wait` had passed.
+    pub starts_at_cap: u64,
+    /// The tries that returned `Ok`.
+    pub completed: u64,
+    /// The tries that returned an error without having been cancelled.
+    pub failed: u64,
+    /// The tries that panicked.
+    pub panicked: u64,
+    /// The tries that returned an error after being cancelled.
+    pub interrupted: u64,
+    /// The due runs that never started, because of `skip_if_late` or `until`.
+    pub skipped: u64,
+    /// The time spent giving way to traffic in checkpoints, summed over all tasks and pacers.
+    pub time_paused: Duration,
+    /// The events that slow readers of [`events`](crate::Scheduler::events) have missed.
+    pub events_lost: u64,
+}
