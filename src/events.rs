@@ -1,8 +1,9 @@
 //! Telling readers what happens, without ever waiting for them.
 
+use std::mem;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, TrySendError};
+use crossbeam_channel::{Receiver, Sender};
 
 use crate::info::{Outcome, StartReason, TaskId};
 
@@ -45,7 +46,8 @@ pub enum Event {
         /// Its name.
         name: String,
     },
-    /// The reader fell behind, and this many events are missing at this point.
+    /// The reader fell behind, and this many events are missing at this point. Several can
+    /// come in a row.
     Lost(u64),
 }
 
@@ -57,15 +59,17 @@ pub(crate) struct Readers {
 
 struct Reader {
     sender: Sender<Event>,
-    /// Not yet reported.
+    /// The events lost since the last that was sent.
     lost: u64,
+    /// How many of those the reader has been told of.
+    told: u64,
 }
 
 impl Readers {
     pub(crate) fn add(&mut self) -> Receiver<Event> {
-        // Room for the note of a loss before the last event, and for one after it.
-        let (sender, receiver) = crossbeam_channel::bounded(BACKLOG + 2);
-        self.readers.push(Reader { sender, lost: 0 });
+        // Beyond the backlog there is room for every note of a loss: see `Reader::lose`.
+        let (sender, receiver) = crossbeam_channel::bounded(BACKLOG + u64::BITS as usize + 2);
+        self.readers.push(Reader { sender, lost: 0, told: 0 });
         receiver
     }
 
@@ -74,18 +78,18 @@ impl Readers {
     pub(crate) fn publish(&mut self, event: impl Fn() -> Event) {
         self.readers.retain_mut(|reader| {
             if reader.sender.len() >= BACKLOG {
-                reader.lost += 1;
                 self.lost += 1;
-                return true;
+                return reader.lose();
             }
-            reader.report_loss();
-            !matches!(reader.sender.try_send(event()), Err(TrySendError::Disconnected(_)))
+            reader.tell();
+            (reader.lost, reader.told) = (0, 0);
+            reader.sender.try_send(event()).is_ok()
         });
     }
 
     /// Disconnects every reader, so that loops over the events end.
     pub(crate) fn close(&mut self) {
-        self.readers.drain(..).for_each(|mut reader| reader.report_loss());
+        self.readers.drain(..).for_each(|mut reader| _ = reader.tell());
     }
 
     pub(crate) fn lost(&self) -> u64 {
@@ -93,10 +97,16 @@ impl Readers {
     }
 }
 
+/// The methods return whether the reader is still there, which only sending can find out.
 impl Reader {
-    fn report_loss(&mut self) {
-        if self.lost > 0 && self.sender.try_send(Event::Lost(self.lost)).is_ok() {
-            self.lost = 0;
-        }
+    /// Sends a note each time that the loss has doubled.
+    fn lose(&mut self) -> bool {
+        self.lost += 1;
+        !self.lost.is_power_of_two() || self.tell()
+    }
+
+    fn tell(&mut self) -> bool {
+        let untold = self.lost - mem::replace(&mut self.told, self.lost);
+        untold == 0 || self.sender.try_send(Event::Lost(untold)).is_ok()
     }
 }

@@ -112,7 +112,7 @@ impl Tree {
 
         self.removals += 1;
         let len = self.links.len();
-        if self.removals >= len && self.links.capacity() > SMALL.max(4 * len) {
+        if (self.removals >= len || len <= SMALL) && self.links.capacity() > SMALL.max(4 * len) {
             self.removals = 0;
             self.links.shrink_to_fit();
         }

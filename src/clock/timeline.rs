@@ -146,6 +146,7 @@ impl Timeline {
     /// Waits until every seat is settled, or says who keeps it waiting. Tasks that drive the clock
     /// do not wait for each other.
     fn settle(&self, roll: &mut MutexGuard<'_, Roll>, from_task: bool) -> Result<(), String> {
+        let start = Instant::now();
         loop {
             let mut members = roll.members.iter().map(|(_, member)| member);
             let Some(member) = members.find(|member| match member.status {
@@ -155,7 +156,7 @@ impl Timeline {
                 return Ok(());
             };
             let since = match member.status {
-                Status::Awake { since } => since,
+                Status::Awake { since } => since.max(start),
                 _ => Instant::now(),
             };
             if since.elapsed() >= PATIENCE {

@@ -228,8 +228,8 @@ impl Scheduler {
 
     /// A new stream of starts, finishes and skips. It disconnects when shutdown is complete.
     ///
-    /// A reader that falls 1,024 events behind loses the newer ones and delays nothing. It gets an
-    /// [`Event::Lost`] with their number before the next event, or before the stream ends.
+    /// A reader that falls 1,024 events behind loses the newer ones and delays nothing. Before the
+    /// next event that it gets, or the end of the stream, [`Event::Lost`] has told it how many.
     #[must_use]
     pub fn events(&self) -> Receiver<Event> {
         self.engine.events()

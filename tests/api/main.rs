@@ -1,0 +1,23 @@
+//! The documented rules, through the public API: on the manual clock, and on loopback servers.
+
+mod cancel;
+mod clock;
+#[cfg(feature = "cron")]
+mod cron;
+mod holds;
+mod idle;
+mod limits;
+mod model;
+mod pacing;
+mod reentry;
+mod repeat;
+mod retry;
+mod rig;
+mod schedule;
+mod seeing;
+#[cfg(all(feature = "rouille", feature = "tiny_http"))]
+mod servers;
+mod shutdown;
+mod steering;
+mod timers;
+mod unique;

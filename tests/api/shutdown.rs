@@ -1,0 +1,154 @@
+//! `wait`, `shutdown` and drop.
+
+use std::sync::Arc;
+use std::thread;
+
+use crate::rig::*;
+
+#[test]
+fn wait_covers_tasks_added_by_tasks_for_every_caller_and_leaves_the_scheduler_usable() {
+    let (scheduler, cancel, resource) = (Scheduler::new(), CancelToken::new(), Arc::new(()));
+    for round in 1..=3 {
+        let held = resource.clone();
+        let parent = move |ctx: &Context| {
+            let series = ctx.scheduler().task(ctx.cancel_token(), "child").every(ms(1)).times(3);
+            Ok(series.spawn(holding(held)).map(drop)?)
+        };
+        scheduler.schedule(&cancel, "parent", ms(1), NEVER, parent).unwrap();
+        let wait = || {
+            scheduler.wait();
+            assert_eq!((Arc::strong_count(&resource), scheduler.stats().threads), (1, 0));
+        };
+        thread::scope(|scope| drop([(); 3].map(|()| scope.spawn(wait))));
+        assert_eq!(scheduler.stats().completed, 4 * round);
+    }
+}
+
+#[test]
+fn wait_joins_threads_so_that_even_their_locals_are_dropped() {
+    thread_local!(static LOCAL: std::cell::Cell<Option<Arc<()>>> = const { std::cell::Cell::new(None) });
+    let (scheduler, cancel, resource) = (Scheduler::new(), CancelToken::new(), Arc::new(()));
+    for _ in 0..100 {
+        let keep = |held: Arc<()>| {
+            move |_: &Context| {
+                LOCAL.set(Some(held));
+                Ok(())
+            }
+        };
+        scheduler.schedule(&cancel, "a", ZERO, ZERO, keep(resource.clone())).unwrap();
+        scheduler.task(&cancel, "b").spawn(keep(resource.clone())).unwrap();
+        scheduler.wait();
+        assert_eq!(Arc::strong_count(&resource), 1);
+    }
+}
+
+#[test]
+fn wait_cancels_nothing() {
+    let rig = Rig::new();
+    let endless = rig.task("a").every(secs(1)).spawn(rig.quick()).unwrap();
+    let scheduler = rig.scheduler.clone();
+    let waiter = rig.schedule("waits", (ZERO, ZERO), move |_| {
+        scheduler.wait();
+        Ok(())
+    });
+    rig.advance(100);
+    assert_eq!([&endless, &waiter].map(outcome), [None, None]);
+    endless.cancel();
+    assert_eq!(waiter.wait_timeout(PATIENCE), Some(Outcome::Completed));
+}
+
+#[test]
+fn shutdown_cancels_its_tasks_but_not_the_callers_token() {
+    let rig = Rig::new();
+    let on_token = |ctx: &Context| {
+        ctx.cancel_token().wait();
+        Err("stopped".into())
+    };
+    let tasks = [
+        rig.task("waiting").after(HOUR).spawn(rig.quick()).unwrap(),
+        rig.task("held").when_idle(HOUR, HOUR).spawn(rig.quick()).unwrap(),
+        rig.task("sleeping").spawn(rig.takes(NEVER)).unwrap(),
+        rig.task("on its token").spawn(on_token).unwrap(),
+        rig.schedule("thread", (HOUR, HOUR), rig.quick()),
+    ];
+    rig.settle();
+    let scheduler = rig.scheduler.clone();
+    promptly(move || (scheduler.shutdown(), scheduler.shutdown()));
+    assert_eq!(tasks.each_ref().map(outcome), [const { Some(Outcome::Cancelled) }; 5]);
+    assert_eq!((rig.cancel.is_cancelled(), rig.scheduler.stats().threads), (false, 0));
+}
+
+#[test]
+fn shutdown_in_the_middle_of_a_slow_series_lets_that_run_end_and_starts_no_other() {
+    let rig = Rig::new();
+    let job = rig.job(|ctx, _| {
+        let _ = ctx.sleep(ms(50));
+        Ok(())
+    });
+    let series = rig.task("a").every(ms(10)).spawn(job).unwrap();
+    rig.clock.advance(ms(45));
+    rig.scheduler.shutdown();
+    assert_eq!((rig.trace().as_str(), rig.scheduler.stats().completed), ("a@0.01", 1));
+    assert_eq!(series.wait(), Outcome::Cancelled);
+}
+
+#[test]
+fn a_timeout_names_the_tasks_still_running_and_a_later_shutdown_joins_them() {
+    let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
+    let [(a, a_started, a_release), (b, b_started, b_release)] = [stuck(), stuck()];
+    let hung = scheduler.schedule(&cancel, "hung", ZERO, ZERO, a).unwrap();
+    scheduler.task(&cancel, "also\nhung").spawn(b).unwrap();
+    let _finished = scheduler.task(&cancel, "waiting").after(HOUR).spawn(|_| Ok(())).unwrap();
+    a_started.recv().and(b_started.recv()).unwrap();
+
+    let error = scheduler.shutdown_timeout(ms(100)).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        r#"shutdown timed out; tasks still running: ["hung", "also\nhung"]"#
+    );
+    drop((a_release, b_release));
+    scheduler.shutdown();
+    assert_eq!((outcome(&hung), scheduler.stats().threads), (Some(Outcome::Completed), 0));
+    assert_eq!(scheduler.shutdown_timeout(ZERO), Ok(()));
+}
+
+#[test]
+fn drop_does_not_wait_again_after_a_timeout() {
+    let scheduler = Scheduler::new();
+    let (job, started, release) = stuck();
+    let hung = scheduler.task(&CancelToken::new(), "hung").spawn(job).unwrap();
+    started.recv().unwrap();
+    assert!(scheduler.shutdown_timeout(ZERO).is_err());
+    promptly(|| drop(scheduler));
+    drop(release);
+    assert_eq!(hung.wait(), Outcome::Completed);
+}
+
+#[test]
+fn dropping_the_last_clone_shuts_down_whatever_guards_pacers_and_handles_remain() {
+    let (scheduler, cancel, resource) = (Scheduler::new(), CancelToken::new(), Arc::new(()));
+    let task =
+        scheduler.task(&cancel, "a").after(secs(30)).spawn(holding(resource.clone())).unwrap();
+    let (guard, pacer, last) = (scheduler.request(), scheduler.pacer(&cancel), scheduler.clone());
+    drop(scheduler);
+    assert!(outcome(&task).is_none() && !pacer.is_cancelled());
+    promptly(|| drop(last));
+    assert_eq!((outcome(&task), task.info().runs), (Some(Outcome::Cancelled), 0));
+    assert!(Arc::strong_count(&resource) == 1 && pacer.is_cancelled());
+    drop(guard);
+}
+
+#[test]
+fn a_running_task_does_not_keep_the_scheduler_running_but_a_clone_that_it_makes_does() {
+    let Rig { scheduler, cancel, .. } = Rig::new();
+    let (sender, clones) = crossbeam_channel::bounded(1);
+    let task = scheduler.task(&cancel, "a").spawn(move |ctx| {
+        sender.send(ctx.scheduler().clone())?;
+        Ok(ctx.sleep(NEVER)?)
+    });
+    let (task, clone) = (task.unwrap(), clones.recv().unwrap());
+    drop(scheduler);
+    assert_eq!(outcome(&task), None);
+    promptly(|| drop(clone));
+    assert_eq!(outcome(&task), Some(Outcome::Cancelled));
+}

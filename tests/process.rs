@@ -1,0 +1,220 @@
+//! What only a whole process shows: its threads, its wake-ups, and faults of the system. Each test
+//! runs itself again in a child process.
+
+#![cfg(target_os = "linux")]
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant, SystemTime};
+use std::{env, fs, thread};
+
+use offpeak::{CancelToken, Context, Error, Outcome, Scheduler};
+use rustix::process::{Pid, Resource, Rlimit, Signal, Uid, geteuid, kill_process, setrlimit};
+use support::process::{sleeps_of, thread_names};
+use support::{PATIENCE, ms, secs};
+
+const CHILD: &str = "OFFPEAK_TEST_CHILD";
+const WORKER: &str = "offpeak-worker";
+const HOUR: Duration = secs(3600);
+const ZERO: Duration = Duration::ZERO;
+
+/// The command that runs the calling test alone, or `None` if this is that run.
+fn child(launcher: &[&str]) -> Option<Command> {
+    if env::var_os(CHILD).is_some() {
+        return None;
+    }
+    let mut command = Command::new("env");
+    command.args(launcher).arg(env::current_exe().unwrap()).env(CHILD, "1");
+    command.args([
+        "--exact",
+        "--nocapture",
+        "--include-ignored",
+        thread::current().name().unwrap(),
+    ]);
+    Some(command)
+}
+
+fn assert_passes(mut command: Command) {
+    let output = command.output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+}
+
+fn alone(test: impl FnOnce(Scheduler, CancelToken)) {
+    child(&[]).map_or_else(|| test(Scheduler::new(), CancelToken::new()), assert_passes);
+}
+
+fn threads_named(name: &str) -> usize {
+    thread_names().iter().filter(|thread| *thread == name).count()
+}
+
+/// Linux lists a thread for a moment after it has been joined.
+fn assert_gone(name: &str) {
+    let start = Instant::now();
+    while threads_named(name) > 0 {
+        assert!(start.elapsed() < PATIENCE, "{name} lingers");
+        thread::yield_now();
+    }
+}
+
+#[test]
+fn threads_start_when_needed_and_are_gone_after_drop() {
+    alone(|scheduler, cancel| {
+        let before = thread_names().len();
+        drop((Scheduler::new(), scheduler.request(), scheduler.pacer(&cancel), scheduler.events()));
+        assert_eq!(thread_names().len(), before);
+        scheduler.task(&cancel, "a").after(secs(30)).spawn(|_| Ok(())).unwrap();
+        scheduler.schedule(&cancel, "own", HOUR, HOUR, |_| Ok(())).unwrap();
+        assert_eq!(thread_names().len(), before + 2);
+        drop(scheduler);
+        [WORKER, "own"].into_iter().for_each(assert_gone);
+    });
+}
+
+#[test]
+fn finished_threads_are_joined_without_a_call_to_wait() {
+    alone(|scheduler, cancel| {
+        let mappings = || fs::read_to_string("/proc/self/maps").unwrap().lines().count();
+        let before = mappings();
+        for _ in 0..2000 {
+            scheduler.schedule(&cancel, "a", ZERO, ZERO, |_| Ok(())).unwrap().wait();
+        }
+        assert!(mappings() < before + 500, "from {before} mappings to {}", mappings());
+    });
+}
+
+#[test]
+fn no_thread_wakes_while_nothing_is_due_or_no_worker_is_free() {
+    alone(|scheduler, cancel| {
+        let one = Scheduler::builder().max_workers(1).build();
+        one.task(&cancel, "blocks").spawn(|ctx| Ok(ctx.sleep(HOUR)?)).unwrap();
+        one.task(&cancel, "overdue").spawn(|_| Ok(())).unwrap();
+        scheduler.task(&cancel, "far").after(HOUR).spawn(|_| Ok(())).unwrap();
+        scheduler.task(&cancel, "held").when_idle(HOUR, HOUR).spawn(|_| Ok(())).unwrap();
+        scheduler.schedule(&cancel, "own", HOUR, HOUR, |_| Ok(())).unwrap();
+        for _ in 0..500 {
+            let _request = scheduler.request();
+            thread::sleep(ms(2));
+        }
+        let sleeps = (sleeps_of(WORKER), sleeps_of("own"));
+        assert!(sleeps.0 < 20 && sleeps.1 < 10, "{sleeps:?}");
+        cancel.cancel();
+    });
+}
+
+/// Has the system refuse this thread any more threads, or allow them again.
+fn refuse_threads(refuse: bool) {
+    // The limit does not bind root.
+    if geteuid().is_root() {
+        rustix::thread::set_thread_uid(Uid::from_raw(65534)).unwrap();
+    }
+    let maximum = rustix::process::getrlimit(Resource::Nproc).maximum;
+    setrlimit(Resource::Nproc, Rlimit { current: if refuse { Some(1) } else { maximum }, maximum })
+        .unwrap();
+}
+
+#[test]
+fn a_refused_thread_is_an_error_and_loses_no_accepted_task() {
+    alone(|scheduler, cancel| {
+        refuse_threads(true);
+        let timer = scheduler.task(&cancel, "a").spawn(|_| Ok(()));
+        let own = scheduler.schedule(&cancel, "b", ZERO, ZERO, |_| Ok(()));
+        assert!(matches!(
+            [timer, own],
+            [Err(Error::ThreadRefused(_)), Err(Error::ThreadRefused(_))]
+        ));
+        assert_eq!((scheduler.stats().live, scheduler.stats().threads_refused), (0, 2));
+
+        refuse_threads(false);
+        scheduler.task(&cancel, "keeps a worker").after(HOUR).spawn(|_| Ok(())).unwrap();
+        refuse_threads(true);
+        // The one worker can have no stand-in, even while it waits for another task.
+        let parent = |ctx: &Context| {
+            let child = ctx.scheduler().task(ctx.cancel_token(), "child").after(ms(1));
+            assert_eq!(child.when_idle(ZERO, HOUR).spawn(|_| Ok(()))?.wait(), Outcome::Completed);
+            Ok(())
+        };
+        let add =
+            |_| scheduler.task(&cancel, "parent").when_idle(ZERO, HOUR).spawn(parent).unwrap();
+        for task in Vec::from_iter((0..10).map(add)) {
+            assert_eq!(task.wait_timeout(PATIENCE), Some(Outcome::Completed));
+        }
+        assert_eq!(scheduler.stats().threads, 1);
+        scheduler.shutdown();
+    });
+}
+
+#[test]
+fn a_process_that_is_stopped_and_continued_merges_its_missed_slots() {
+    if let Some(mut command) = child(&[]) {
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
+        assert!(lines.any(|line| line.ends_with("ready")));
+        kill_process(Pid::from_child(&process), Signal::STOP).unwrap();
+        thread::sleep(secs(1));
+        kill_process(Pid::from_child(&process), Signal::CONT).unwrap();
+        assert!(lines.any(|line| line.contains("1 passed")) && process.wait().unwrap().success());
+        return;
+    }
+    let (scheduler, (sender, runs)) = (Scheduler::new(), mpsc::channel());
+    let record = move |_: &Context| Ok(sender.send(Instant::now())?);
+    let start = Instant::now();
+    scheduler.task(&CancelToken::new(), "a").every(ms(20)).spawn(record).unwrap();
+    println!("ready");
+    let mut previous = start;
+    let woke =
+        runs.iter().find(|&run| run - std::mem::replace(&mut previous, run) > ms(900)).unwrap();
+    // Catching up would bring the fifty missed runs at once.
+    assert!(runs.iter().nth(10).unwrap() - woke >= ms(20 * 8));
+    scheduler.shutdown();
+}
+
+#[test]
+#[ignore = "needs the faketime program"]
+fn real_steps_of_the_wall_clock_are_noticed() {
+    // The launcher's own setting would take precedence over the file.
+    if let Some(mut command) = child(&["faketime", "-m", "-f", "+0", "env", "-u", "FAKETIME"]) {
+        let offset = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&offset, "+0").unwrap();
+        command.env("FAKETIME_TIMESTAMP_FILE", offset.path()).env("FAKETIME_NO_CACHE", "1");
+        command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        return assert_passes(command);
+    }
+    let step_to = |offset| fs::write(env::var("FAKETIME_TIMESTAMP_FILE").unwrap(), offset).unwrap();
+    let (scheduler, cancel, start) = (Scheduler::new(), CancelToken::new(), SystemTime::now());
+    let task = || scheduler.task(&cancel, "a");
+    let at = task().at(start + HOUR).spawn(|_| Ok(())).unwrap();
+    let until = task().after(HOUR).until(start + HOUR + secs(60)).spawn(|_| Ok(())).unwrap();
+    let after = task().after(HOUR).spawn(|_| Ok(())).unwrap();
+    assert_eq!(at.wait_timeout(ms(100)), None);
+    step_to("+2h");
+    assert_eq!(at.wait_timeout(PATIENCE), Some(Outcome::Completed));
+    assert_eq!((until.wait(), after.info().outcome), (Outcome::Skipped, None));
+
+    let soon = task().at(SystemTime::now() + secs(1)).spawn(|_| Ok(())).unwrap();
+    step_to("+0");
+    assert_eq!(soon.wait_timeout(secs(2)), None);
+    scheduler.shutdown();
+}
+
+#[test]
+#[ignore = "fills the default limits, which takes a gigabyte"]
+fn each_default_limit_refuses_under_a_cap_on_memory() {
+    alone(|scheduler, cancel| {
+        // Stacks count against the cap too: 2 MiB for each of 1,024 threads.
+        let cap = Some(3500 << 20);
+        setrlimit(Resource::Data, Rlimit { current: cap, maximum: cap }).unwrap();
+        let own = || scheduler.schedule(&cancel, "a", HOUR, HOUR, |_| Ok(()));
+        let timer = || scheduler.task(&cancel, "b").after(HOUR).spawn(|_| Ok(()));
+        assert_eq!(std::iter::repeat_with(own).take_while(Result::is_ok).count(), 1024);
+        assert!((0..100_000).all(|_| matches!(own(), Err(Error::TooManyThreads { limit: 1024 }))));
+        assert_eq!(
+            std::iter::repeat_with(timer).take_while(Result::is_ok).count(),
+            10_000_000 - 1024
+        );
+        assert!((0..1_000_000).all(|_| matches!(timer(), Err(Error::TooManyTasks { .. }))));
+        scheduler.shutdown();
+        assert_eq!(scheduler.stats().cancelled, 10_000_000);
+    });
+}

@@ -1,0 +1,67 @@
+//! What this process uses, and where it runs. The figures come from Linux's `/proc`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use core_affinity::CoreId;
+
+/// Read once, because a pinned thread sees only its own core.
+static CORES: LazyLock<Vec<CoreId>> =
+    LazyLock::new(|| core_affinity::get_core_ids().unwrap_or_default());
+
+/// The two sides of a latency measurement.
+#[derive(Clone, Copy, Debug)]
+pub enum Side {
+    /// The server and its background work, on the first core.
+    Server,
+    /// The clients, on the last core.
+    Client,
+}
+
+/// Pins the calling thread, and on Linux the threads that it goes on to start.
+pub fn pin(side: Side) {
+    let core = match side {
+        Side::Server => CORES.first(),
+        Side::Client => CORES.last(),
+    };
+    if let Some(&core) = core {
+        core_affinity::set_for_current(core);
+    }
+}
+
+/// The resident memory, in bytes.
+pub fn resident() -> usize {
+    field(&fs::read_to_string("/proc/self/status").expect("/proc"), "VmRSS:") as usize * 1024
+}
+
+/// The names of the threads, which Linux cuts to 15 bytes.
+pub fn thread_names() -> Vec<String> {
+    each_thread("comm").map(|name| name.trim_end().to_owned()).collect()
+}
+
+/// The CPU time of the threads that are still alive.
+pub fn cpu_time() -> Duration {
+    let nanos =
+        each_thread("schedstat").filter_map(|stat| stat.split(' ').next()?.parse::<u64>().ok());
+    Duration::from_nanos(nanos.sum())
+}
+
+/// How often the living threads of this name have gone to sleep.
+pub fn sleeps_of(name: &str) -> u64 {
+    let named =
+        each_thread("status").filter(|status| status.starts_with(&format!("Name:\t{name}")));
+    named.map(|status| field(&status, "voluntary_ctxt_switches:")).sum()
+}
+
+fn each_thread(file: &str) -> impl Iterator<Item = String> {
+    let threads = fs::read_dir("/proc/self/task").expect("/proc").flatten();
+    let paths: Vec<PathBuf> = threads.map(|thread| thread.path().join(file)).collect();
+    paths.into_iter().filter_map(|path| fs::read_to_string(path).ok())
+}
+
+fn field(status: &str, name: &str) -> u64 {
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+    value.and_then(|value| value.parse().ok()).expect(name)
+}
