@@ -42,6 +42,7 @@ pub struct Context {
 }
 
 impl Context {
+    #[inline]
     pub(crate) fn new(
         engine: Arc<Engine>,
         id: TaskId,

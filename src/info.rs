@@ -9,9 +9,13 @@ use std::time::{Duration, SystemTime};
 pub(crate) struct Key(NonZeroU32);
 
 impl Key {
+    /// Indices stay below this, which leaves a bit to spare.
+    pub(crate) const LIMIT: u32 = 1 << 31;
+
+    #[inline]
     pub(crate) fn new(index: usize) -> Self {
-        let key = u32::try_from(index + 1).ok().and_then(NonZeroU32::new);
-        Self(key.expect("four billion tasks do not fit in memory"))
+        assert!(index < Self::LIMIT as usize, "two billion tasks and handles are too many");
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
 
     #[inline]

@@ -15,17 +15,18 @@ use std::time::Duration;
 use crate::activity::Activity;
 use crate::bell::Bell;
 use crate::cancel::{CancelToken, Stops};
+use crate::clock::Meter;
 use crate::control::Control;
 use crate::error::Cancelled;
 use crate::idle;
-use crate::rules::pacing::{PacerId, Policy, Share};
+use crate::rules::pacing::{self, PacerId, Policy, Share};
 use crate::rules::quiet::Idleness;
 use crate::sync::{AtomicU64, Mutex, MutexGuard, thread};
 use crate::time::Time;
 
-/// How often a pacer offers the core. A yield is a system call, too dear for each step of a tight
-/// loop.
-const OFFER_EVERY: Duration = Duration::from_micros(50);
+/// A request passes through up to three threads before it is counted, and the kernel may come back to
+/// us between any two of them.
+const YIELDS: usize = 3;
 
 /// What the pacers of one scheduler have in common.
 pub(crate) struct Pacing {
@@ -42,6 +43,8 @@ struct Line {
     share: Share,
     /// The paused, in order of arrival, each with the bell that it sleeps on.
     places: BTreeMap<u64, Bell>,
+    /// Runs from the start of the latest turn until its owner is back, on the system's clock.
+    meter: Option<(PacerId, Meter)>,
 }
 
 impl Pacing {
@@ -50,7 +53,11 @@ impl Pacing {
             activity,
             closing: CancelToken::new(),
             policy,
-            line: Mutex::new(Line { share: Share::new(policy), places: BTreeMap::new() }),
+            line: Mutex::new(Line {
+                share: Share::new(policy),
+                places: BTreeMap::new(),
+                meter: None,
+            }),
             serial: AtomicU64::new(0),
         }
     }
@@ -62,9 +69,14 @@ impl Pacing {
     /// Locks the line, and brings its account up to the time that is returned.
     fn line(&self) -> (MutexGuard<'_, Line>, Time) {
         let mut line = self.line.lock();
-        let (now, paused) = (self.activity.clock.now(), line.places.len());
-        line.share.accrue(now, paused);
+        let now = self.accrue(&mut line);
         (line, now)
+    }
+
+    fn accrue(&self, line: &mut Line) -> Time {
+        let now = self.activity.clock.now();
+        line.share.accrue(now, line.places.len());
+        now
     }
 
     /// Unlike an idle window, this does not count the scheduler's creation as traffic.
@@ -79,12 +91,6 @@ impl Line {
     fn wake_first(&self) {
         if let Some((_, bell)) = self.places.first_key_value() {
             bell.notify_all();
-        }
-    }
-
-    fn end_turn(&mut self, pacer: PacerId) {
-        if self.share.end_turn(pacer) {
-            self.wake_first();
         }
     }
 }
@@ -119,7 +125,7 @@ struct Inner {
     control: Arc<Control>,
     id: PacerId,
     next_offer: AtomicU64,
-    /// Until when it runs whatever the traffic. Zero if it has never had a turn.
+    /// Until when it runs whatever the traffic. Zero if it has no turn to end.
     turn_until: AtomicU64,
 }
 
@@ -163,13 +169,13 @@ impl Pacer {
     /// calls `checkpoint` only when this is true should ask [`is_cancelled`](Self::is_cancelled) too.
     #[must_use]
     pub fn should_yield(&self) -> bool {
-        let Inner { pacing, control, id, .. } = &*self.0;
+        let Inner { pacing, control, .. } = &*self.0;
         if self.is_cancelled() || control.is_paused() {
             return !self.is_cancelled();
         }
         !pacing.policy.max_pause.is_zero() && self.meets_traffic() && {
             let (mut line, _) = pacing.line();
-            line.end_turn(*id);
+            self.0.end_turn(&mut line);
             !(line.places.is_empty() && line.share.is_owed())
         }
     }
@@ -209,30 +215,43 @@ impl Pacer {
     #[inline]
     fn meets_traffic(&self) -> bool {
         let Inner { pacing, next_offer, turn_until, .. } = &*self.0;
-        let clock = &pacing.activity.clock;
-        let now = clock.now();
-        if now.nanos() < turn_until.load(Relaxed) {
+        let now = pacing.activity.clock.now();
+        let turn_until = turn_until.load(Relaxed);
+        if now.nanos() < turn_until {
             return false;
         }
         if pacing.idleness(now) != Idleness::Idle {
             return true;
         }
-        if now.nanos() < next_offer.load(Relaxed) {
-            return false;
+        if turn_until != 0 {
+            self.0.end_turn(&mut pacing.line().0);
         }
-        thread::yield_now();
-        let now = clock.now();
-        next_offer.store((now + OFFER_EVERY).nanos(), Relaxed);
-        pacing.idleness(now) != Idleness::Idle
+        now.nanos() >= next_offer.load(Relaxed) && self.offer_core(now)
+    }
+
+    /// Yields, and says whether that brought a request to light.
+    fn offer_core(&self, start: Time) -> bool {
+        let Inner { pacing, next_offer, .. } = &*self.0;
+        let mut now = start;
+        let found = (0..YIELDS).any(|_| {
+            thread::yield_now();
+            now = pacing.activity.clock.now();
+            pacing.idleness(now) != Idleness::Idle
+        });
+        next_offer.store((now + pacing::until_next_offer(now.since(start))).nanos(), Relaxed);
+        found
     }
 
     /// Pauses until the traffic stops, a turn comes, `max_pause` passes or the work is cancelled.
     fn wait_in_line(&self) {
         let Inner { pacing, id, turn_until, .. } = &*self.0;
-        let (mut line, mut now) = pacing.line();
-        line.end_turn(*id);
-        let place = pacing.serial.fetch_add(1, Relaxed);
-        let limit = now + pacing.policy.max_pause;
+        let (mut line, start) = pacing.line();
+        let (place, limit) = (pacing.serial.fetch_add(1, Relaxed), start + pacing.policy.max_pause);
+        // In line before the turn is over: the kernel often takes the core as the meter is read, and
+        // that time must count as held back.
+        line.places.insert(place, Bell::default());
+        self.0.end_turn(&mut line);
+        let mut now = pacing.accrue(&mut line);
         let is_first = |line: &Line| line.places.range(..place).next().is_none();
         loop {
             let idleness = pacing.idleness(now);
@@ -240,6 +259,9 @@ impl Pacer {
                 break;
             }
             if now >= limit || (is_first(&line) && line.share.is_owed()) {
+                if !line.share.has_turn() {
+                    line.meter = pacing.activity.clock.start_meter().map(|meter| (*id, meter));
+                }
                 turn_until.store(line.share.grant(*id).nanos().max(1), Relaxed);
                 break;
             }
@@ -261,10 +283,22 @@ impl Pacer {
     }
 }
 
+impl Inner {
+    fn end_turn(&self, line: &mut Line) {
+        self.turn_until.store(0, Relaxed);
+        let meter = line.meter.take_if(|(owner, _)| *owner == self.id);
+        let usage = meter.and_then(|(_, meter)| meter.read());
+        usage.inspect(|&usage| line.share.refund(usage));
+        if line.share.end_turn(self.id) || usage.is_some() {
+            line.wake_first();
+        }
+    }
+}
+
 impl Drop for Inner {
     fn drop(&mut self) {
         if self.turn_until.load(Relaxed) != 0 {
-            self.pacing.line().0.end_turn(self.id);
+            self.end_turn(&mut self.pacing.line().0);
         }
     }
 }

@@ -1,22 +1,27 @@
 //! Reading the time and sleeping, on the system's clock or a manual one.
 
 mod manual;
+mod meter;
 mod timeline;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 pub use manual::ManualClock;
+pub(crate) use meter::Meter;
 use timeline::{Role, Timeline};
 pub(crate) use timeline::{Seat, Seated};
 
 use crate::bell::{Limit, Ticket};
 use crate::name::Name;
-use crate::time::{Now, Time, Wall};
+use crate::time::{Moment, Now, Time, Wall};
 
 /// How often the system's wall clock is compared with the deadlines that follow it. Nothing
 /// announces a step or a resume from suspend.
 const WALL_CHECK: Duration = Duration::from_secs(4);
+
+/// How long one reading of the wall clock serves for.
+const WALL_FRESH: Duration = Duration::from_micros(20);
 
 pub(crate) enum Clock {
     System { origin: Instant },
@@ -64,10 +69,30 @@ impl Clock {
 
     pub(crate) fn read(&self) -> Now {
         let (mono, wall) = match self {
-            Self::System { .. } => (self.now(), SystemTime::now()),
+            Self::System { .. } => {
+                // First, so that a wall time worked out from this reading is never ahead.
+                let wall = SystemTime::now();
+                (self.now(), wall)
+            }
             Self::Manual(timeline) => timeline.read(),
         };
         Now { mono, wall: Wall::new(wall).min(Wall::LAST) }
+    }
+
+    /// As [`read`](Self::read), but at half the cost while `recent`, which this keeps up, is fresh.
+    #[inline]
+    pub(crate) fn reread(&self, recent: &mut Now) -> Now {
+        let mono = self.now();
+        if self.is_manual() || mono >= recent.mono + WALL_FRESH {
+            *recent = self.read();
+            return *recent;
+        }
+        Now { mono, wall: recent.wall_of(Moment::Mono(mono)).min(Wall::LAST) }
+    }
+
+    /// `None` on a manual clock, whose time no CPU is spent in.
+    pub(crate) fn start_meter(&self) -> Option<Meter> {
+        if self.is_manual() { None } else { Meter::start() }
     }
 
     /// The longest that a thread may sleep towards a wall-clock deadline.

@@ -62,7 +62,7 @@ impl Engine {
             return Ok(id);
         }
 
-        let now = self.clock().read();
+        let now = state.now();
         state.ledger.note_clock(now);
         let unique = entry.plan.as_ref().and_then(|plan| plan.terms.unique);
         if unique == Some(OnDuplicate::Keep)

@@ -60,6 +60,7 @@ pub(crate) struct State {
     pub(crate) threads: Threads,
     crew: Crew,
     waits: Waits,
+    recent: Now,
 }
 
 impl Engine {
@@ -81,6 +82,7 @@ impl Engine {
                 threads: Threads::default(),
                 crew: Crew::new(max_workers, watch_bell, !activity.clock.is_manual()),
                 waits: Waits::default(),
+                recent: activity.clock.read(),
             };
             Self {
                 serial,
@@ -111,7 +113,7 @@ impl Engine {
         change: impl FnOnce(&mut Ledger<BoxedJob>, Now) -> T,
     ) -> T {
         let mut state = self.lock();
-        let now = self.clock().read();
+        let now = state.now();
         let result = change(&mut state.ledger, now);
         state.cover(now);
         result
@@ -132,6 +134,11 @@ pub(crate) struct Locked<'a> {
 }
 
 impl Locked<'_> {
+    #[inline]
+    fn now(&mut self) -> Now {
+        self.engine.clock().reread(&mut self.state.recent)
+    }
+
     /// Sees to it that a worker looks at the queue when there can next be work (invariant 3).
     #[inline]
     fn cover(&mut self, now: Now) {

@@ -1,5 +1,6 @@
 //! One run of a task, and the end of a task: the same whichever way it was added.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use super::scope::{self, Inside};
@@ -8,25 +9,32 @@ use crate::contain::{self, report};
 use crate::context::Context;
 use crate::error::TaskResult;
 use crate::info::{End, TaskId};
-use crate::ledger::{Claim, GroupKey, Report, Teardown, Work};
+use crate::ledger::{Claim, Fetch, GroupKey, Report, Teardown, Work};
 use crate::time::Now;
 
 /// What a closure returned, or the message that it panicked with.
 type Returned = Result<TaskResult, String>;
 
 /// A task's closure.
-pub(crate) trait Job: Send {
+pub(crate) trait Job: Send + 'static {
     /// Calls the closure, and gives it back if it can be called again.
     fn call(self: Box<Self>, context: &Context) -> (Returned, Option<BoxedJob>);
+
+    /// See [`Fetch`].
+    fn fetch(self: Box<Self>) -> BoxedJob;
 }
 
 pub(crate) struct Once<F>(pub(crate) F);
 
 pub(crate) struct Repeating<F>(pub(crate) F);
 
-impl<F: FnOnce(&Context) -> TaskResult + Send> Job for Once<F> {
+impl<F: FnOnce(&Context) -> TaskResult + Send + 'static> Job for Once<F> {
     fn call(self: Box<Self>, context: &Context) -> (Returned, Option<BoxedJob>) {
         (contain::catch(|| self.0(context)), None)
+    }
+
+    fn fetch(self: Box<Self>) -> BoxedJob {
+        read_through::<Self>(self)
     }
 }
 
@@ -34,6 +42,26 @@ impl<F: FnMut(&Context) -> TaskResult + Send + 'static> Job for Repeating<F> {
     fn call(mut self: Box<Self>, context: &Context) -> (Returned, Option<BoxedJob>) {
         (contain::catch(|| self.0(context)), Some(self))
     }
+
+    fn fetch(self: Box<Self>) -> BoxedJob {
+        read_through::<Self>(self)
+    }
+}
+
+impl Fetch for BoxedJob {
+    #[inline]
+    fn fetch(self) -> Self {
+        Job::fetch(self)
+    }
+}
+
+/// Moving a value out and back is the one way that safe code can read bytes of any type. It runs none
+/// of the value's code, and is not worth it for a large one.
+fn read_through<T>(mut boxed: Box<T>) -> Box<T> {
+    if size_of::<T>() <= 64 {
+        *boxed = black_box(*boxed);
+    }
+    boxed
 }
 
 impl Engine {
@@ -45,7 +73,7 @@ impl Engine {
                 let started = claim.started;
                 let report = self.call(claim);
                 let mut state = self.lock();
-                let now = self.clock().read();
+                let now = state.now();
                 match state.ledger.finish(report, now.mono.since(started), now) {
                     None => return (state, now),
                     Some(Teardown { id, job: None, .. }) => {
@@ -59,8 +87,9 @@ impl Engine {
                 }
             }
         };
-        let state = self.tear_down(teardown);
-        (state, self.clock().read())
+        let mut state = self.tear_down(teardown);
+        let now = state.now();
+        (state, now)
     }
 
     fn call(self: &Arc<Self>, claim: Claim<BoxedJob>) -> Report<BoxedJob> {

@@ -60,7 +60,7 @@ fn work(engine: &Arc<Engine>) {
     let clock = engine.clock();
     let mut state = engine.lock();
     let mut hand = state.crew.arrive();
-    let mut now = clock.read();
+    let mut now = state.now();
     loop {
         if state.crew.may_claim(&hand, now.mono)
             && let Some(work) = state.poll(now)
@@ -85,7 +85,7 @@ fn work(engine: &Arc<Engine>) {
         clock.sleep(&ticket, until);
         state = engine.lock();
         state.crew.woke(&hand, post);
-        now = clock.read();
+        now = state.now();
     }
     state.crew.leave();
     state.cover(now);
@@ -115,7 +115,8 @@ impl Attendant {
                 Err(WaitError::Cancelled) => StartReason::Due,
             };
             let mut state = engine.lock();
-            let claim = state.ledger.claim_attended(id, reason, engine.clock().read());
+            let now = state.now();
+            let claim = state.ledger.claim_attended(id, reason, now);
             let paused = control.is_paused();
             drop(state);
             match claim {
@@ -135,7 +136,7 @@ pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit) {
     };
     let run = scope::set_run(None);
     let mut state = engine.lock();
-    let now = engine.clock().read();
+    let now = state.now();
     let uses = run.map(|key| state.ledger.lend(key)).unwrap_or_default();
     state.crew.leave();
     if state.crew.is_empty() {

@@ -1,9 +1,12 @@
 //! From due to running: what a worker should do now, and when it should look again.
 
+use std::cmp::Reverse;
+use std::hint::black_box;
 use std::time::Duration;
 
-use super::task::Phase;
-use super::{Ledger, Teardown};
+use super::near::Timer;
+use super::task::{Phase, Task};
+use super::{Fetch, Ledger, Teardown};
 use crate::events::Event;
 use crate::info::{Key, StartReason, TaskId};
 use crate::name::Name;
@@ -37,7 +40,7 @@ pub(crate) struct Look {
     pub(crate) at_zero: bool,
 }
 
-impl<J> Ledger<J> {
+impl<J: Fetch> Ledger<J> {
     /// The next thing for a worker to do.
     pub(crate) fn poll(&mut self, now: Now, traffic: Traffic) -> Option<Work<J>> {
         self.note_clock(now);
@@ -123,8 +126,26 @@ impl<J> Ledger<J> {
         let (mono, wall) = (now.mono.nanos(), now.wall.nanos());
         let mono = self.mono.first_due(&mut self.table, mono).map(|timer| (mono, timer));
         let wall = self.wall.first_due(&mut self.table, wall).map(|timer| (wall, timer));
-        let due = mono.into_iter().chain(wall);
-        Some(due.max_by_key(|(now, timer)| (now - timer.due, !timer.serial))?.1.key)
+        let urgency = |(now, timer): (u64, Timer)| (now - timer.due, Reverse(timer.serial));
+        let (wheel, (_, first)) = if mono.map(urgency) > wall.map(urgency) {
+            (&self.mono, mono?)
+        } else {
+            (&self.wall, wall?)
+        };
+
+        // Timers lie in memory as they were added, not as they come due, so each run would begin with
+        // three cache misses in a row. Taken for a batch of runs together, the misses overlap.
+        let batch = wheel.batch_ahead();
+        for key in batch.clone() {
+            let Task { serial, position, phase, membership, job, extra, .. } = &self.table[key];
+            black_box((*serial, *position, *phase, *membership, job.is_some(), extra.is_some()));
+        }
+        for key in batch {
+            let task = &mut self.table[key];
+            self.groups.fetch(task);
+            task.job = task.job.take().map(J::fetch);
+        }
+        Some(first.key)
     }
 
     /// Starts, skips or holds a due run. It can start only if `traffic` is given.
@@ -180,6 +201,7 @@ impl<J> Ledger<J> {
         self.holds.put(key, needs, review);
     }
 
+    #[inline]
     fn start(&mut self, key: Key, reason: StartReason, now: Now) -> Claim<J> {
         self.unfile(key);
         let id = self.id(key);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::task::Phase;
-use super::{GroupKey, Ledger, Runner};
+use super::{Fetch, GroupKey, Ledger, Runner};
 use crate::cancel::CancelToken;
 use crate::events::Event;
 use crate::info::{End, Key, TaskId};
@@ -31,8 +31,9 @@ pub(crate) struct Teardown<J> {
     pub(crate) closes: bool,
 }
 
-impl<J> Ledger<J> {
+impl<J: Fetch> Ledger<J> {
     /// Records a try, and files the task's next one if it has any.
+    #[inline]
     pub(crate) fn finish(
         &mut self,
         report: Report<J>,
@@ -59,6 +60,7 @@ impl<J> Ledger<J> {
         (!self.refile(key, now)).then(|| self.end(key, end))
     }
 
+    #[inline]
     fn record(&mut self, report: Report<J>, duration: Duration, now: Now) {
         let Report { key, attempt, end, error, job } = report;
         self.stats.running -= 1;
@@ -98,7 +100,7 @@ impl<J> Ledger<J> {
         let running = task.phase == Phase::Running;
         let first = !self.is_cancelled(id.key);
         if running {
-            self.groups.leave(&mut self.table, id.key);
+            self.groups.leave(&mut self.table[id.key]);
             return Some((first, Teardown { id, job: None, token, closes: false }));
         }
         Some((first, Teardown { token, ..self.end(id.key, End::Cancelled) }))
@@ -106,7 +108,7 @@ impl<J> Ledger<J> {
 
     /// Cancels one task of a group that has been cancelled, by its token or by shutdown.
     pub(crate) fn sweep(&mut self, group: GroupKey) -> Option<Teardown<J>> {
-        let key = self.groups.first_if(group, |token| self.closed || token.is_cancelled())?;
+        let key = self.groups.next_if(group, |token| self.closed || token.is_cancelled())?;
         Some(self.cancel(self.id(key))?.1)
     }
 
@@ -124,9 +126,9 @@ impl<J> Ledger<J> {
     #[inline]
     pub(super) fn end(&mut self, key: Key, end: End) -> Teardown<J> {
         self.unfile(key);
-        self.groups.leave(&mut self.table, key);
         let id = self.id(key);
         let task = &mut self.table[key];
+        self.groups.leave(task);
         if let Some(plan) = task.plan() {
             self.ends.remove(&(plan.terms.end(), key));
             if plan.terms.unique.is_some()

@@ -1,14 +1,15 @@
 //! The tasks of each token.
 //!
-//! The scheduler watches a token once, however many tasks share it, and links those tasks through
-//! their slots. A group, and its hold on the token, ends with its last task.
+//! The scheduler watches a token once, however many tasks share it, and keeps a list of those
+//! tasks. A group, and its hold on the token, ends with its last task.
 
 use std::collections::HashMap;
+use std::hint::black_box;
 use std::sync::Arc;
 
 use slab::Slab;
 
-use super::table::Table;
+use super::keys::Keys;
 use super::task::Task;
 use crate::cancel::{Callback, CancelToken, Watch, Watcher};
 use crate::info::Key;
@@ -29,13 +30,15 @@ impl GroupKey {
 #[derive(Clone, Copy)]
 pub(super) struct Membership {
     group: GroupKey,
-    previous: Option<Key>,
-    next: Option<Key>,
+    /// The task's index among the members.
+    position: u32,
 }
 
 struct Group {
     token: CancelToken,
-    first: Option<Key>,
+    members: Keys,
+    /// How far the sweep has come. No task joins a group that has been cancelled.
+    swept: usize,
     _watch: Watch,
 }
 
@@ -72,7 +75,12 @@ impl Groups {
             None => {
                 let index = self.groups.vacant_key();
                 let _watch = token.watch(Watcher::Call(Callback(self.on_cancel.clone(), index)))?;
-                self.groups.insert(Group { token: token.clone(), first: None, _watch });
+                self.groups.insert(Group {
+                    token: token.clone(),
+                    members: Keys::default(),
+                    swept: 0,
+                    _watch,
+                });
                 self.by_token.insert(identity, GroupKey::new(index));
                 GroupKey::new(index)
             }
@@ -83,35 +91,23 @@ impl Groups {
 
     #[inline]
     pub(super) fn close_if_empty(&mut self, GroupKey(group): GroupKey) {
-        if self.groups[group.index()].first.is_none() {
+        if self.groups[group.index()].members.is_empty() {
             self.by_token.remove(&self.groups.remove(group.index()).token.identity());
             self.recent = None;
         }
     }
 
     #[inline]
-    pub(super) fn join<J>(&mut self, table: &mut Table<Task<J>>, key: Key, group: GroupKey) {
-        let next = self.groups[group.0.index()].first.replace(key);
-        table[key].membership = Some(Membership { group, previous: None, next });
-        if let Some(next) = links(table, next) {
-            next.previous = Some(key);
-        }
+    pub(super) fn join<J>(&mut self, task: &mut Task<J>, key: Key, group: GroupKey) {
+        let position = self.groups[group.0.index()].members.insert(key);
+        task.membership = Some(Membership { group, position });
     }
 
     #[inline]
-    pub(super) fn leave<J>(&mut self, table: &mut Table<Task<J>>, key: Key) {
-        let Some(Membership { group, previous, next }) = table[key].membership.take() else {
-            return;
-        };
-        if let Some(next) = links(table, next) {
-            next.previous = previous;
-        }
-        match links(table, previous) {
-            Some(previous) => previous.next = next,
-            None => {
-                self.groups[group.0.index()].first = next;
-                self.close_if_empty(group);
-            }
+    pub(super) fn leave<J>(&mut self, task: &mut Task<J>) {
+        if let Some(Membership { group, position }) = task.membership.take() {
+            self.groups[group.0.index()].members.remove(position);
+            self.close_if_empty(group);
         }
     }
 
@@ -120,21 +116,27 @@ impl Groups {
         Some(&self.groups[task.membership?.group.0.index()].token)
     }
 
-    /// A task of the group, if the group is still there and passes `doomed`.
-    pub(super) fn first_if(
-        &self,
+    /// Brings the task's entry among the members into the processor's cache.
+    #[inline]
+    pub(super) fn fetch<J>(&self, task: &Task<J>) {
+        if let Some(Membership { group, position }) = task.membership {
+            black_box(self.groups[group.0.index()].members.get(position));
+        }
+    }
+
+    /// The next task to sweep, if the group is still there and its token passes `doomed`.
+    pub(super) fn next_if(
+        &mut self,
         GroupKey(group): GroupKey,
         doomed: impl FnOnce(&CancelToken) -> bool,
     ) -> Option<Key> {
-        self.groups.get(group.index()).filter(|group| doomed(&group.token))?.first
+        let group = self.groups.get_mut(group.index()).filter(|group| doomed(&group.token))?;
+        let (position, key) = group.members.iter_from(group.swept).next()?;
+        group.swept = position;
+        Some(key)
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = GroupKey> {
         self.groups.iter().map(|(index, _)| GroupKey::new(index))
     }
-}
-
-#[inline]
-fn links<J>(table: &mut Table<Task<J>>, key: Option<Key>) -> Option<&mut Membership> {
-    table[key?].membership.as_mut()
 }

@@ -15,6 +15,8 @@ mod claim;
 mod ending;
 mod groups;
 mod holds;
+mod keys;
+mod near;
 mod steering;
 mod table;
 mod task;
@@ -50,6 +52,12 @@ pub(crate) struct Entry<J> {
     pub(crate) plan: Option<Box<Plan>>,
 }
 
+/// All that the ledger asks of a closure.
+pub(crate) trait Fetch {
+    /// Brings it into the processor's cache.
+    fn fetch(self) -> Self;
+}
+
 /// `J` is the closure.
 pub(crate) struct Ledger<J> {
     scheduler: u32,
@@ -72,7 +80,7 @@ pub(crate) struct Ledger<J> {
     pub(crate) readers: Readers,
 }
 
-impl<J> Ledger<J> {
+impl<J: Fetch> Ledger<J> {
     pub(crate) fn new(scheduler: u32, idle_workers: usize, on_cancel: OnCancel) -> Self {
         Self {
             scheduler,
@@ -126,7 +134,7 @@ impl<J> Ledger<J> {
         if plan.as_ref().is_some_and(|plan| plan.terms.unique.is_some()) {
             self.uniques.entry(name.clone()).or_default().push(id.key);
         }
-        self.table.insert(Task {
+        let mut task = Task {
             serial: id.serial,
             name,
             job: Some(job),
@@ -137,8 +145,9 @@ impl<J> Ledger<J> {
             handles: 1,
             phase: Phase::Attended,
             runner,
-        });
-        self.groups.join(&mut self.table, id.key, group);
+        };
+        self.groups.join(&mut task, id.key, group);
+        self.table.insert(task);
         self.stats.added += 1;
         self.stats.live += 1;
         match runner {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::task::Phase;
-use super::{Ledger, Teardown};
+use super::{Fetch, Ledger, Teardown};
 use crate::cancel::CancelToken;
 use crate::control::Control;
 use crate::info::Key;
 use crate::rules::lifecycle::{Lane, Uses, Wish};
 use crate::time::Now;
 
-impl<J> Ledger<J> {
+impl<J: Fetch> Ledger<J> {
     /// False if the task has been cancelled or has ended.
     pub(crate) fn set_paused(&mut self, key: Key, paused: bool) -> bool {
         if self.is_cancelled(key) {
@@ -62,8 +62,8 @@ impl<J> Ledger<J> {
         let control = Arc::new(Control::new(token, task.plan().is_some_and(|plan| plan.paused)));
         // Moving to the new token's group lets a task be cancelled through its own token.
         if let Some(group) = self.groups.open(&control.token) {
-            self.groups.leave(&mut self.table, key);
-            self.groups.join(&mut self.table, key, group);
+            self.groups.leave(&mut self.table[key]);
+            self.groups.join(&mut self.table[key], key, group);
         }
         self.table[key].extra().control.insert(control).clone()
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::groups::Membership;
+use super::near::Timer;
 use super::table::Table;
-use super::wheel::{Timer, Timers};
+use super::wheel::Timers;
 use crate::bell::Bell;
 use crate::cancel::CancelToken;
 use crate::control::Control;

@@ -1,12 +1,12 @@
 //! Looking at tasks without changing their course.
 
-use super::Ledger;
 use super::task::{Phase, Task};
+use super::{Fetch, Ledger};
 use crate::bell::Ticket;
 use crate::info::{Key, Outcome, TaskId, TaskInfo, TaskState};
 use crate::time::{Now, Wall};
 
-impl<J> Ledger<J> {
+impl<J: Fetch> Ledger<J> {
     /// The task's outcome, or else a ticket that rings when it has one.
     pub(crate) fn outcome(&mut self, key: Key) -> Result<Outcome, Ticket> {
         let task = &mut self.table[key];

@@ -11,23 +11,16 @@
 //! 2. The cursor moves only into the first bucket. That changes no other timer's bucket, which can
 //!    therefore always be worked out from its deadline.
 
-use std::collections::BTreeSet;
 use std::mem;
 
+use super::keys::Keys;
+use super::near::{Near, Timer};
 use crate::info::Key;
 
 const TICK_BITS: u32 = 20;
 const DIGIT_BITS: u32 = 6;
 const BASE: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = (u64::BITS - TICK_BITS).div_ceil(DIGIT_BITS) as usize;
-
-/// Timers run in this order: by deadline, and then as they were added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Timer {
-    pub(super) due: u64,
-    pub(super) serial: u64,
-    pub(super) key: Key,
-}
 
 /// The wheel holds only keys; the rest is with their owner.
 pub(super) trait Timers {
@@ -39,7 +32,7 @@ pub(super) trait Timers {
 #[derive(Default)]
 pub(super) struct Wheel {
     cursor: u64,
-    near: BTreeSet<Timer>,
+    near: Near,
     /// `BASE` for each level, allocated on first use.
     buckets: Vec<Bucket>,
     /// A bit for each bucket that holds a timer.
@@ -48,7 +41,7 @@ pub(super) struct Wheel {
 
 #[derive(Clone, Default)]
 struct Bucket {
-    keys: Vec<Key>,
+    keys: Keys,
     /// No timer here is due before this. Removing a timer leaves it alone.
     earliest: u64,
 }
@@ -59,7 +52,7 @@ impl Wheel {
         let timer = timers.timer(key);
         match self.bucket_of(timer.due) {
             Some(index) => *timers.position(key) = self.push(index, timer),
-            None => _ = self.near.insert(timer),
+            None => self.near.insert(timer),
         }
     }
 
@@ -67,22 +60,10 @@ impl Wheel {
     pub(super) fn remove(&mut self, timers: &mut impl Timers, key: Key) {
         let timer = timers.timer(key);
         let Some(index) = self.bucket_of(timer.due) else {
-            if self.near.first() == Some(&timer) {
-                self.near.pop_first();
-            } else {
-                self.near.remove(&timer);
-            }
-            return;
+            return self.near.remove(timer);
         };
-        let position = *timers.position(key);
         let keys = &mut self.buckets[index].keys;
-        keys.swap_remove(position as usize);
-        if let Some(&moved) = keys.get(position as usize) {
-            *timers.position(moved) = position;
-        }
-        if keys.capacity() > 4 * keys.len().max(BASE) {
-            keys.shrink_to(2 * keys.len());
-        }
+        keys.remove(*timers.position(key));
         if keys.is_empty() {
             self.occupied[index / BASE] &= !(1 << (index % BASE));
         }
@@ -96,11 +77,17 @@ impl Wheel {
 
     /// The first timer, if it is due.
     pub(super) fn first_due(&mut self, timers: &mut impl Timers, now: u64) -> Option<Timer> {
-        while self.near.is_empty() {
+        while self.near.first().is_none() {
             let index = self.first_bucket().filter(|&index| self.buckets[index].earliest <= now)?;
             self.open(timers, index);
         }
-        self.near.first().copied().filter(|timer| timer.due <= now)
+        self.near.first().filter(|timer| timer.due <= now)
+    }
+
+    /// See [`Near::batch_ahead`].
+    #[inline]
+    pub(super) fn batch_ahead(&self) -> impl Iterator<Item = Key> + Clone {
+        self.near.batch_ahead()
     }
 
     /// Moves the cursor into the first bucket, while `near` is empty.
@@ -108,16 +95,15 @@ impl Wheel {
         let Bucket { keys, earliest } = mem::take(&mut self.buckets[index]);
         self.occupied[index / BASE] &= !(1 << (index % BASE));
         self.cursor = earliest >> TICK_BITS;
-        let near = keys.into_iter().filter_map(|key| {
+        let near = keys.iter_from(0).filter_map(|(_, key)| {
             let timer = timers.timer(key);
             let Some(index) = self.bucket_of(timer.due) else {
-                return Some(timer);
+                return Some(timer.into());
             };
             *timers.position(key) = self.push(index, timer);
             None
         });
-        // Collecting sorts once and builds in bulk, which is far faster than inserting.
-        self.near = near.collect();
+        self.near = Near::new(near.collect());
     }
 
     #[inline]
@@ -128,9 +114,7 @@ impl Wheel {
         let Bucket { keys, earliest } = &mut self.buckets[index];
         *earliest = if keys.is_empty() { timer.due } else { timer.due.min(*earliest) };
         self.occupied[index / BASE] |= 1 << (index % BASE);
-        keys.push(timer.key);
-        // There are fewer than `u32::MAX` keys.
-        (keys.len() - 1) as u32
+        keys.insert(timer.key)
     }
 
     /// `None` for a timer that belongs in `near`.

@@ -10,7 +10,7 @@ use crate::time::Time;
 
 /// The length of a turn: short enough that requests hardly queue behind it, and that the kernel
 /// lets a thread that has just woken run all of it.
-const TURN: Duration = Duration::from_millis(1);
+const TURN: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Policy {
@@ -18,6 +18,27 @@ pub(crate) struct Policy {
     pub(crate) max_pause: Duration,
     /// From 0 to 1.
     pub(crate) min_share: f64,
+}
+
+/// How far the debt can grow beyond `max_pause`. On a busy core a thread gets the CPU some time after
+/// its turn is due, and that time is owed to it too.
+const ARREARS: Duration = Duration::from_millis(50);
+
+/// What went on during a turn.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Usage {
+    pub(crate) length: Duration,
+    pub(crate) own_cpu: Duration,
+    /// That of the process's other threads, for each core.
+    pub(crate) other_cpu: Duration,
+}
+
+impl Usage {
+    /// The part of the turn in which requests ran instead of the work, having taken the core or a lock
+    /// from it. Time in which neither ran, as when the work waits for a disk, is the work's own.
+    fn displaced(self) -> Duration {
+        self.length.saturating_sub(self.own_cpu).min(self.other_cpu)
+    }
 }
 
 /// Tells one pacer from another.
@@ -56,11 +77,15 @@ impl Share {
         self.as_of = now;
         self.total_paused = self.total_paused.saturating_add(scale(passed, paused as f64));
         if paused > 0 && self.turn.is_none() {
-            self.debt = self.debt.saturating_add(passed).min(self.max_pause);
+            self.owe(passed);
         } else {
             self.debt = self.debt.saturating_sub(scale(passed, self.rate));
             self.turn = self.turn.filter(|_| !self.debt.is_zero());
         }
+    }
+
+    pub(crate) fn has_turn(&self) -> bool {
+        self.turn.is_some()
     }
 
     /// Whether a turn is there to be taken.
@@ -73,7 +98,7 @@ impl Share {
         self.as_of
             + match self.turn {
                 Some(_) => scale(self.debt, self.rate.recip()).max(TURN),
-                None => self.max_pause - self.debt,
+                None => self.max_pause.saturating_sub(self.debt),
             }
     }
 
@@ -90,12 +115,62 @@ impl Share {
         self.turn.take_if(|owner| *owner == pacer).is_some()
     }
 
+    /// Counts the displaced part of a turn as time that the work was held back after all. Without
+    /// this, a turn among ten busy threads would be worth a tenth of its length.
+    pub(crate) fn refund(&mut self, usage: Usage) {
+        self.owe(usage.displaced().saturating_add(scale(usage.displaced(), self.rate)));
+    }
+
+    fn owe(&mut self, time: Duration) {
+        self.debt = self.debt.saturating_add(time).min(self.max_pause.saturating_add(ARREARS));
+    }
+
     pub(crate) fn total_paused(&self) -> Duration {
         self.total_paused
     }
 }
 
+/// How long work runs before it offers the core again, given how long the last offer took. An offer
+/// is a system call, too dear for each step of a tight loop. And a busy neighbour takes a whole time
+/// slice each time, which must not starve the work.
+pub(crate) fn until_next_offer(last_took: Duration) -> Duration {
+    (last_took / 4).clamp(Duration::from_micros(50), Duration::from_millis(4))
+}
+
 /// Saturates, and takes zero times infinity as infinite.
 fn scale(duration: Duration, factor: f64) -> Duration {
     Duration::try_from_secs_f64(duration.as_secs_f64() * factor).unwrap_or(Duration::MAX)
+}
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use super::*;
+
+    /// The pause that follows a turn of 10 ms, in which the work and the requests had this much CPU.
+    fn pause_after(own_cpu: u64, other_cpu: u64) -> u128 {
+        let ms = Duration::from_millis;
+        let mut share =
+            Share::new(Policy { resume_after: ms(10), max_pause: ms(1000), min_share: 0.1 });
+        share.accrue(Time::ZERO + ms(1000), 1);
+        share.grant(PacerId(1));
+        share.accrue(Time::ZERO + ms(1010), 0);
+        assert!(!share.end_turn(PacerId(2)) && share.end_turn(PacerId(1)));
+        share.refund(Usage { length: ms(10), own_cpu: ms(own_cpu), other_cpu: ms(other_cpu) });
+        share.next_change().since(Time::ZERO + ms(1010)).as_millis()
+    }
+
+    #[test]
+    fn work_keeps_a_fifth_of_the_time_that_it_offers_to_a_busy_neighbour() {
+        let us = Duration::from_micros;
+        assert_eq!([1, 4000, 9_000_000].map(us).map(until_next_offer), [50, 1000, 4000].map(us));
+    }
+
+    #[test]
+    fn a_turn_is_charged_less_only_for_what_requests_took_from_it() {
+        assert_eq!(pause_after(10, 0), 90);
+        assert_eq!(pause_after(10, 5), 90, "the requests had other cores");
+        assert_eq!(pause_after(1, 0), 90, "the work was blocked, and so were the requests");
+        assert_eq!(pause_after(4, 6), 30, "4 ms of work in a cycle of 40");
+        assert_eq!(pause_after(0, 10), 0, "the work never ran");
+    }
 }

@@ -6,9 +6,11 @@ use rusqlite::Connection;
 use tempfile::TempDir;
 
 const BOOKS: u32 = 20_000;
-/// Sized so that a search takes about 0.3 ms, and a step of the reindex about 0.5 ms.
-const SEARCHED: u32 = 3_600;
-const REINDEXED: u32 = 1_000;
+/// The rows that a search reads, in about 0.3 ms.
+const SEARCHED: u32 = 4_000;
+
+/// The rows that the reindex does in about 0.5 ms.
+pub const STEP: u32 = 1_850;
 
 /// A connection that several threads can use in turn.
 pub type Db = Arc<Mutex<Connection>>;
@@ -48,11 +50,11 @@ pub fn search(db: &Db) -> rusqlite::Result<u32> {
 }
 
 /// One step of the background work.
-pub fn reindex(db: &Db, step: u32) -> rusqlite::Result<()> {
+pub fn reindex(db: &Db, step: u32, rows: u32) -> rusqlite::Result<()> {
     let db = db.lock().unwrap();
     let mut update = db.prepare_cached(
         "UPDATE books SET rank = (rank + length(replace(title, '3', 'xx'))) % 100000
          WHERE id > ?1 AND id <= ?1 + ?2",
     )?;
-    update.execute([step % (BOOKS / REINDEXED) * REINDEXED, REINDEXED]).map(drop)
+    update.execute([step % (BOOKS / rows) * rows, rows]).map(drop)
 }

@@ -32,11 +32,11 @@ impl Record {
 }
 
 /// Rests for 50 to 250 ms, then sends [`BURST`] requests 0.5 to 3 ms apart; and again, for as long as
-/// `more` says so, given the bursts sent. One seed always gives the same gaps.
-pub fn bursts(address: SocketAddr, seed: u64, mut more: impl FnMut(usize) -> bool) -> Record {
+/// `more` says so, given the record so far. One seed always gives the same gaps.
+pub fn bursts(address: SocketAddr, seed: u64, mut more: impl FnMut(&Record) -> bool) -> Record {
     let mut client = Client::connect(address).expect("the server");
     let (mut rng, mut record) = (Rng::with_seed(seed), Record::default());
-    while more(record.0.len() / BURST) {
+    while more(&record) {
         for request in 0..BURST {
             thread::sleep(us(rng.u64(if request == 0 { 50_000..250_000 } else { 500..3_000 })));
             let start = Instant::now();

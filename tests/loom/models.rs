@@ -1,0 +1,306 @@
+//! The real code under loom, which tries the ways that its threads can interleave. A lost wake-up
+//! shows as a deadlock. loom's waits never time out, so deadlines come from the manual clock.
+//!
+//! Run `cargo test --release` in this folder. `LOOM_MAX_PREEMPTIONS` sets how deep the search goes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use loom::thread::{self, JoinHandle};
+use offpeak::{CancelToken, Cancelled, Context, ManualClock, OnDuplicate, Outcome, Scheduler, TaskResult, WaitError};
+
+const ZERO: Duration = Duration::ZERO;
+const SECOND: Duration = Duration::from_secs(1);
+const NEVER: Duration = Duration::MAX;
+
+#[derive(Clone)]
+struct World {
+    clock: ManualClock,
+    scheduler: Scheduler,
+    cancel: CancelToken,
+    /// The model's own record, which loom need not see.
+    runs: Arc<AtomicUsize>,
+}
+
+impl World {
+    fn beside<T: 'static>(&self, call: impl FnOnce(&Self) -> T + 'static) -> JoinHandle<T> {
+        let world = self.clone();
+        thread::Builder::new().stack_size(1 << 16).spawn(move || call(&world)).unwrap()
+    }
+
+    /// Counts its runs, and holds `resource` until it is dropped.
+    fn job(&self, resource: &Arc<()>) -> impl FnMut(&Context) -> TaskResult + use<> {
+        let (runs, resource) = (self.runs.clone(), resource.clone());
+        move |_| {
+            let _held = &resource;
+            runs.fetch_add(1, SeqCst);
+            Ok(())
+        }
+    }
+
+    fn runs(&self) -> usize {
+        self.runs.load(SeqCst)
+    }
+}
+
+fn explore(body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(2);
+    builder.max_branches = 100_000;
+    let body = Arc::new(body);
+    builder.check(move || {
+        // loom's first thread has a very small stack.
+        let body = body.clone();
+        thread::Builder::new().stack_size(1 << 16).spawn(move || body()).unwrap().join().unwrap();
+    });
+}
+
+fn model(workers: usize, body: impl Fn(&World) + Send + Sync + 'static) {
+    explore(move || {
+        let clock = ManualClock::new();
+        let builder = Scheduler::builder().max_workers(workers).resume_after(ZERO);
+        let scheduler = builder.clock(clock.clone()).build();
+        let world = World { clock, scheduler, cancel: CancelToken::new(), runs: Arc::default() };
+        body(&world);
+        world.scheduler.shutdown();
+    });
+}
+
+#[test]
+fn the_end_of_a_request_wakes_a_waiter() {
+    model(1, |world| {
+        let request = world.scheduler.request();
+        let waiter = world.beside(|world| world.scheduler.wait_for_idle(&world.cancel, ZERO, NEVER));
+        drop(request);
+        assert_eq!(waiter.join().unwrap(), Ok(()));
+    });
+}
+
+#[test]
+fn the_end_of_a_request_wakes_drain_and_a_checkpoint() {
+    model(1, |world| {
+        let request = world.scheduler.request();
+        let drained = world.beside(|world| world.scheduler.drain(NEVER));
+        let paused = world.beside(|world| world.scheduler.pacer(&world.cancel).checkpoint());
+        drop(request);
+        assert_eq!((drained.join().unwrap(), paused.join().unwrap()), (true, Ok(())));
+    });
+}
+
+#[test]
+fn the_end_of_a_request_wakes_a_worker() {
+    model(1, |world| {
+        let request = world.scheduler.request();
+        let task = world.scheduler.task(&world.cancel, "a").when_idle(ZERO, NEVER).spawn(|_| Ok(()));
+        drop(request);
+        assert_eq!(task.unwrap().wait(), Outcome::Completed);
+    });
+}
+
+#[test]
+fn idle_is_never_early() {
+    model(1, |world| {
+        let request = world.scheduler.request();
+        world.clock.jump(SECOND);
+        let ender = world.beside(|_| drop(request));
+        let look = world.scheduler.wait_for_idle(&world.cancel, SECOND, ZERO);
+        assert_eq!(look, Err(WaitError::MaxWaitElapsed));
+        ender.join().unwrap();
+    });
+}
+
+#[test]
+fn a_slow_end_does_not_hide_a_later_request() {
+    model(1, |world| {
+        let request = world.scheduler.request();
+        let ender = world.beside(|_| drop(request));
+        world.clock.jump(SECOND);
+        drop(world.scheduler.request());
+        ender.join().unwrap();
+        let look = world.scheduler.wait_for_idle(&world.cancel, SECOND, ZERO);
+        assert_eq!(look, Err(WaitError::MaxWaitElapsed));
+    });
+}
+
+#[test]
+fn the_clock_wakes_a_waiter_and_waits_for_its_decision() {
+    model(1, |world| {
+        let task = world.scheduler.schedule(&world.cancel, "a", SECOND, NEVER, world.job(&Arc::default()));
+        world.clock.advance(SECOND);
+        assert_eq!((world.runs(), task.unwrap().info().outcome), (1, Some(Outcome::Completed)));
+    });
+}
+
+#[test]
+fn cancel_wakes_each_wait() {
+    let waits: [fn(&World); 4] = [
+        |world| world.cancel.wait(),
+        |world| assert!(world.scheduler.wait_for_idle(&world.cancel, ZERO, NEVER).is_err()),
+        |world| assert!(world.scheduler.wait_for_idle(&world.cancel, SECOND, NEVER).is_err()),
+        |world| assert_eq!(world.scheduler.pacer(&world.cancel).checkpoint(), Err(Cancelled)),
+    ];
+    for wait in waits {
+        model(1, move |world| {
+            let _request = world.scheduler.request();
+            let waiter = world.beside(wait);
+            world.cancel.cancel();
+            waiter.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn cancel_reaches_a_run_that_sleeps_or_is_paused() {
+    for by_token in [false, true] {
+        model(1, move |world| {
+            let task = world.scheduler.task(&world.cancel, "a").spawn(|ctx| {
+                ctx.checkpoint()?;
+                Ok(ctx.sleep(NEVER)?)
+            });
+            let task = task.unwrap();
+            task.pause();
+            if by_token { world.cancel.cancel() } else { assert!(task.cancel()) }
+            assert_eq!(task.wait(), Outcome::Cancelled);
+        });
+    }
+}
+
+#[test]
+fn resume_wakes_a_thread_that_pause_holds() {
+    model(1, |world| {
+        let task = world.scheduler.schedule(&world.cancel, "a", ZERO, ZERO, |ctx| Ok(ctx.checkpoint()?));
+        let task = task.unwrap();
+        task.pause();
+        task.resume();
+        assert_eq!(task.wait(), Outcome::Completed);
+    });
+}
+
+#[test]
+fn a_token_tree_is_cancelled_whole_while_it_changes() {
+    explore(|| {
+        let root = CancelToken::new();
+        let middle = root.child();
+        let (leaf, rival) = (middle.child(), root.clone());
+        let grower = thread::spawn(move || middle.child());
+        let seen = leaf.clone();
+        let canceller = thread::spawn(move || (rival.cancel(), assert!(seen.is_cancelled())));
+        root.cancel();
+        assert!(leaf.is_cancelled() && grower.join().unwrap().is_cancelled());
+        canceller.join().unwrap();
+    });
+}
+
+#[test]
+fn whoever_sees_a_parent_cancelled_finds_its_child_cancelled() {
+    explore(|| {
+        let root = CancelToken::new();
+        let (child, rival) = (root.child(), root.clone());
+        let canceller = thread::spawn(move || rival.cancel());
+        assert!(!root.is_cancelled() || child.is_cancelled());
+        canceller.join().unwrap();
+    });
+}
+
+#[test]
+fn a_task_is_either_claimed_or_cancelled() {
+    model(1, |world| {
+        let resource = Arc::default();
+        let task = world.scheduler.task(&world.cancel, "a").spawn(world.job(&resource)).unwrap();
+        task.cancel();
+        let claimed = task.info().runs;
+        assert!(claimed == 1 || Arc::strong_count(&resource) == 1);
+        let expected = if claimed == 1 { Outcome::Completed } else { Outcome::Cancelled };
+        assert_eq!((task.wait(), world.runs() as u64), (expected, claimed));
+    });
+}
+
+#[test]
+fn a_task_that_is_added_as_its_token_is_cancelled_is_refused_or_swept() {
+    model(1, |world| {
+        let resource = Arc::default();
+        let canceller = world.beside(|world| world.cancel.cancel());
+        let task = world.scheduler.task(&world.cancel, "a").after(SECOND).spawn(world.job(&resource));
+        canceller.join().unwrap();
+        assert_eq!(Arc::strong_count(&resource), 1);
+        assert!(task.is_err() || task.unwrap().info().outcome == Some(Outcome::Cancelled));
+    });
+}
+
+#[test]
+fn a_timer_that_is_added_as_the_worker_goes_to_sleep_is_run() {
+    model(1, |world| {
+        world.scheduler.task(&world.cancel, "far").after(NEVER).spawn(|_| Ok(())).unwrap();
+        let task = world.scheduler.task(&world.cancel, "now").spawn(|_| Ok(())).unwrap();
+        assert_eq!(task.wait(), Outcome::Completed);
+    });
+}
+
+#[test]
+fn a_trigger_that_races_a_run_is_not_lost() {
+    model(1, |world| {
+        let trigger = || world.scheduler.task(&world.cancel, "a").unique(OnDuplicate::Keep).spawn(world.job(&Arc::default()));
+        trigger().unwrap();
+        let before = world.runs();
+        trigger().unwrap().wait();
+        assert!(world.runs() > before);
+    });
+}
+
+#[test]
+fn a_worker_that_retires_as_a_run_comes_due_strands_nothing() {
+    model(1, |world| {
+        world.scheduler.task(&world.cancel, "first").spawn(|_| Ok(())).unwrap();
+        world.clock.advance(ZERO);
+        let adder = world.beside(|world| world.scheduler.task(&world.cancel, "a").after(60 * SECOND).spawn(|_| Ok(())));
+        world.clock.jump(30 * SECOND);
+        let task = adder.join().unwrap().unwrap();
+        world.clock.jump(60 * SECOND);
+        assert_eq!(task.info().outcome, Some(Outcome::Completed));
+    });
+}
+
+#[test]
+fn a_run_that_waits_gets_a_stand_in() {
+    model(1, |world| {
+        let parent = world.scheduler.task(&world.cancel, "parent").spawn(|ctx| {
+            ctx.scheduler().task(ctx.cancel_token(), "child").spawn(|_| Ok(()))?.wait();
+            Ok(())
+        });
+        assert_eq!(parent.unwrap().wait(), Outcome::Completed);
+    });
+}
+
+#[test]
+fn a_task_that_is_added_during_shutdown_is_refused_or_joined() {
+    for own_thread in [false, true] {
+        model(1, move |world| {
+            let resource = Arc::default();
+            let job = world.job(&resource);
+            let adder = world.beside(move |World { scheduler, cancel, .. }| match own_thread {
+                true => scheduler.schedule(cancel, "a", SECOND, NEVER, job),
+                false => scheduler.task(cancel, "a").after(SECOND).spawn(job),
+            });
+            world.scheduler.shutdown();
+            let stats = world.scheduler.stats();
+            let accepted = adder.join().unwrap().is_ok();
+            assert_eq!((stats.live, stats.threads, stats.finished), (0, 0, accepted.into()));
+            assert_eq!(Arc::strong_count(&resource), 1);
+        });
+    }
+}
+
+#[test]
+fn two_callers_of_wait_both_return_after_the_closure_is_dropped() {
+    model(1, |world| {
+        let resource = Arc::new(());
+        world.scheduler.task(&world.cancel, "a").spawn(world.job(&resource)).unwrap();
+        let held = Arc::downgrade(&resource);
+        drop(resource);
+        let wait = move |world: &World| (world.scheduler.wait(), assert_eq!(held.strong_count(), 0));
+        let other = world.beside(wait.clone());
+        wait(world);
+        other.join().unwrap();
+    });
+}
