@@ -17,15 +17,14 @@ use support::process::{resident, thread_names};
 use support::traffic::Load;
 use support::{PATIENCE, ms, secs, us};
 
-const PAGE: usize = 20_000;
-
 /// Both servers, which call `work` for each request. The threads end after `stop`.
 fn serve(
     scheduler: &Scheduler,
     stop: &CancelToken,
+    page_size: usize,
     work: impl Fn() + Clone + Send + Sync + 'static,
 ) -> [(SocketAddr, JoinHandle<()>); 2] {
-    let page = move || (work(), "x".repeat(PAGE)).1;
+    let page = move || (work(), "x".repeat(page_size)).1;
     let (handler, stop_rouille) = (page.clone(), stop.clone());
     let handler = offpeak::rouille::wrap(scheduler, move |_| rouille::Response::text(handler()));
     let rouille = rouille::Server::new("127.0.0.1:0", handler).unwrap();
@@ -127,7 +126,7 @@ fn ten_million_operations_under_traffic_are_each_accounted_for() {
     // Short pauses, because the traffic never stops and each batch waits for its paced tasks.
     let scheduler = Scheduler::builder().max_pause(ms(2)).build();
     let (root, stop) = (CancelToken::new(), CancelToken::new());
-    let servers = serve(&scheduler, &stop, || {});
+    let servers = serve(&scheduler, &stop, 500, || {});
     let loads = servers.each_ref().map(|(address, _)| Load::start(*address, "/", 1));
 
     let (mut totals, mut sizes) = ([0; 3], Vec::new());
@@ -142,6 +141,7 @@ fn ten_million_operations_under_traffic_are_each_accounted_for() {
         for batch in batches.concat() {
             totals = [0, 1, 2].map(|index| totals[index] + batch[index]);
         }
+        assert!(scheduler.stats().threads <= 64 + 16, "64 workers, and a few from `schedule`");
         sizes.push((resident() >> 10, thread_names().len()));
     }
     stop.cancel();
@@ -154,8 +154,9 @@ fn ten_million_operations_under_traffic_are_each_accounted_for() {
     );
     assert_eq!((stats.added, stats.finished, stats.starts), (totals[1], totals[1], totals[2]));
     assert_eq!((stats.in_flight, stats.live, stats.threads), (0, 0, 0));
-    let (warm, last) = (sizes[sizes.len() / 2], sizes[sizes.len() - 1]);
-    assert!(last.0 < warm.0 + warm.0 / 4 && sizes.iter().all(|&(_, threads)| threads < 120));
+    // By half-time the heap has grown to size, and any earlier test's servers have let their threads go.
+    let warm = &sizes[sizes.len() / 2..];
+    assert!(warm.iter().all(|&(kib, threads)| kib < warm[0].0 + warm[0].0 / 4 && threads < 120));
 }
 
 #[test]
@@ -175,7 +176,7 @@ fn a_thousand_shutdowns_under_traffic_cut_no_response_and_leave_no_closure() {
                 let _ = scheduler.task(&cancel, "from a request").every(us(500)).spawn(step);
             }
         };
-        let servers = serve(&scheduler, &cancel, work);
+        let servers = serve(&scheduler, &cancel, 20_000, work);
         let loads = servers.each_ref().map(|(address, _)| Load::start(*address, "/", 2));
         let others = Vec::from_iter(
             (0..20)

@@ -163,7 +163,6 @@ impl Crew {
     pub(super) fn rest(
         &mut self,
         hand: &mut Hand,
-        watch_ticket: Ticket,
         now: Time,
         next: Time,
         demand: Demand,
@@ -185,11 +184,7 @@ impl Crew {
             None => (Watch::Lingering(retire_at), retire_at),
         };
         self.watch = Some(watch);
-        Some((Post::Watcher, watch_ticket, until))
-    }
-
-    pub(super) fn watch_ticket(&self) -> Ticket {
-        self.watch_bell.ticket()
+        Some((Post::Watcher, self.watch_bell.ticket(), until))
     }
 
     pub(super) fn woke(&mut self, hand: &Hand, post: Post) {

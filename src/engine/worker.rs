@@ -72,14 +72,11 @@ fn work(engine: &Arc<Engine>) {
             state.crew.worked(&mut hand, started, now.mono);
             continue;
         }
-        // The ticket comes first: looking ahead can ask for the bell to be rung.
-        let watch_ticket = state.crew.watch_ticket();
         let (next, demand) = (state.next_look(now).unwrap_or(Time::NEVER), state.demand());
-        let Some((post, ticket, until)) =
-            state.crew.rest(&mut hand, watch_ticket, now.mono, next, demand)
-        else {
+        let Some((post, ticket, until)) = state.crew.rest(&mut hand, now.mono, next, demand) else {
             break;
         };
+        // Now that it has its ticket, this also catches the end of a request since the look.
         state.cover(now);
         drop(state);
         clock.sleep(&ticket, until);

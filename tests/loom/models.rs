@@ -8,7 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use loom::thread::{self, JoinHandle};
-use offpeak::{CancelToken, Cancelled, Context, ManualClock, OnDuplicate, Outcome, Scheduler, TaskResult, WaitError};
+use offpeak::{
+    CancelToken, Cancelled, Context, ManualClock, OnDuplicate, Outcome, Scheduler, TaskResult,
+    WaitError,
+};
 
 const ZERO: Duration = Duration::ZERO;
 const SECOND: Duration = Duration::from_secs(1);
@@ -24,7 +27,10 @@ struct World {
 }
 
 impl World {
-    fn beside<T: 'static>(&self, call: impl FnOnce(&Self) -> T + 'static) -> JoinHandle<T> {
+    fn beside<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
         let world = self.clone();
         thread::Builder::new().stack_size(1 << 16).spawn(move || call(&world)).unwrap()
     }
@@ -71,7 +77,8 @@ fn model(workers: usize, body: impl Fn(&World) + Send + Sync + 'static) {
 fn the_end_of_a_request_wakes_a_waiter() {
     model(1, |world| {
         let request = world.scheduler.request();
-        let waiter = world.beside(|world| world.scheduler.wait_for_idle(&world.cancel, ZERO, NEVER));
+        let waiter =
+            world.beside(|world| world.scheduler.wait_for_idle(&world.cancel, ZERO, NEVER));
         drop(request);
         assert_eq!(waiter.join().unwrap(), Ok(()));
     });
@@ -92,7 +99,8 @@ fn the_end_of_a_request_wakes_drain_and_a_checkpoint() {
 fn the_end_of_a_request_wakes_a_worker() {
     model(1, |world| {
         let request = world.scheduler.request();
-        let task = world.scheduler.task(&world.cancel, "a").when_idle(ZERO, NEVER).spawn(|_| Ok(()));
+        let task =
+            world.scheduler.task(&world.cancel, "a").when_idle(ZERO, NEVER).spawn(|_| Ok(()));
         drop(request);
         assert_eq!(task.unwrap().wait(), Outcome::Completed);
     });
@@ -100,14 +108,23 @@ fn the_end_of_a_request_wakes_a_worker() {
 
 #[test]
 fn idle_is_never_early() {
-    model(1, |world| {
-        let request = world.scheduler.request();
-        world.clock.jump(SECOND);
-        let ender = world.beside(|_| drop(request));
+    fn look(world: &World) {
         let look = world.scheduler.wait_for_idle(&world.cancel, SECOND, ZERO);
         assert_eq!(look, Err(WaitError::MaxWaitElapsed));
-        ender.join().unwrap();
-    });
+    }
+    // Both ways round, because loom misses a race with a load that is followed by another load.
+    for looks_first in [false, true] {
+        model(1, move |world| {
+            let request = world.scheduler.request();
+            world.clock.jump(SECOND);
+            let other = if looks_first {
+                (world.beside(|_| drop(request)), look(world)).0
+            } else {
+                (world.beside(look), drop(request)).0
+            };
+            other.join().unwrap();
+        });
+    }
 }
 
 #[test]
@@ -126,7 +143,8 @@ fn a_slow_end_does_not_hide_a_later_request() {
 #[test]
 fn the_clock_wakes_a_waiter_and_waits_for_its_decision() {
     model(1, |world| {
-        let task = world.scheduler.schedule(&world.cancel, "a", SECOND, NEVER, world.job(&Arc::default()));
+        let task =
+            world.scheduler.schedule(&world.cancel, "a", SECOND, NEVER, world.job(&Arc::default()));
         world.clock.advance(SECOND);
         assert_eq!((world.runs(), task.unwrap().info().outcome), (1, Some(Outcome::Completed)));
     });
@@ -160,7 +178,11 @@ fn cancel_reaches_a_run_that_sleeps_or_is_paused() {
             });
             let task = task.unwrap();
             task.pause();
-            if by_token { world.cancel.cancel() } else { assert!(task.cancel()) }
+            if by_token {
+                world.cancel.cancel()
+            } else {
+                assert!(task.cancel())
+            }
             assert_eq!(task.wait(), Outcome::Cancelled);
         });
     }
@@ -169,7 +191,8 @@ fn cancel_reaches_a_run_that_sleeps_or_is_paused() {
 #[test]
 fn resume_wakes_a_thread_that_pause_holds() {
     model(1, |world| {
-        let task = world.scheduler.schedule(&world.cancel, "a", ZERO, ZERO, |ctx| Ok(ctx.checkpoint()?));
+        let task =
+            world.scheduler.schedule(&world.cancel, "a", ZERO, ZERO, |ctx| Ok(ctx.checkpoint()?));
         let task = task.unwrap();
         task.pause();
         task.resume();
@@ -221,7 +244,8 @@ fn a_task_that_is_added_as_its_token_is_cancelled_is_refused_or_swept() {
     model(1, |world| {
         let resource = Arc::default();
         let canceller = world.beside(|world| world.cancel.cancel());
-        let task = world.scheduler.task(&world.cancel, "a").after(SECOND).spawn(world.job(&resource));
+        let task =
+            world.scheduler.task(&world.cancel, "a").after(SECOND).spawn(world.job(&resource));
         canceller.join().unwrap();
         assert_eq!(Arc::strong_count(&resource), 1);
         assert!(task.is_err() || task.unwrap().info().outcome == Some(Outcome::Cancelled));
@@ -240,7 +264,13 @@ fn a_timer_that_is_added_as_the_worker_goes_to_sleep_is_run() {
 #[test]
 fn a_trigger_that_races_a_run_is_not_lost() {
     model(1, |world| {
-        let trigger = || world.scheduler.task(&world.cancel, "a").unique(OnDuplicate::Keep).spawn(world.job(&Arc::default()));
+        let trigger = || {
+            world
+                .scheduler
+                .task(&world.cancel, "a")
+                .unique(OnDuplicate::Keep)
+                .spawn(world.job(&Arc::default()))
+        };
         trigger().unwrap();
         let before = world.runs();
         trigger().unwrap().wait();
@@ -253,7 +283,9 @@ fn a_worker_that_retires_as_a_run_comes_due_strands_nothing() {
     model(1, |world| {
         world.scheduler.task(&world.cancel, "first").spawn(|_| Ok(())).unwrap();
         world.clock.advance(ZERO);
-        let adder = world.beside(|world| world.scheduler.task(&world.cancel, "a").after(60 * SECOND).spawn(|_| Ok(())));
+        let adder = world.beside(|world| {
+            world.scheduler.task(&world.cancel, "a").after(60 * SECOND).spawn(|_| Ok(()))
+        });
         world.clock.jump(30 * SECOND);
         let task = adder.join().unwrap().unwrap();
         world.clock.jump(60 * SECOND);
@@ -298,7 +330,8 @@ fn two_callers_of_wait_both_return_after_the_closure_is_dropped() {
         world.scheduler.task(&world.cancel, "a").spawn(world.job(&resource)).unwrap();
         let held = Arc::downgrade(&resource);
         drop(resource);
-        let wait = move |world: &World| (world.scheduler.wait(), assert_eq!(held.strong_count(), 0));
+        let wait =
+            move |world: &World| (world.scheduler.wait(), assert_eq!(held.strong_count(), 0));
         let other = world.beside(wait.clone());
         wait(world);
         other.join().unwrap();
