@@ -202,3 +202,40 @@ impl fmt::Debug for RequestGuard {
         f.debug_struct("RequestGuard").finish_non_exhaustive()
     }
 }
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_end_makes_a_new_word_and_the_last_clears_the_flags() {
+        let one_left = Word(2 + Listener::Sleepers as u64 + Listener::Workers as u64).after_end();
+        assert!(
+            one_left.count() == 1
+                && one_left.has(Listener::Sleepers)
+                && one_left.has(Listener::Workers)
+        );
+        let none_left = one_left.after_end();
+        assert!(
+            none_left.count() == 0
+                && !none_left.has(Listener::Sleepers)
+                && !none_left.has(Listener::Workers)
+        );
+        assert_ne!(Word(one_left.0 + 1).after_end().0, one_left.0, "a request came and went");
+    }
+
+    #[test]
+    fn only_the_last_end_broadcasts_and_only_to_those_who_asked() {
+        let activity = Activity::new(Clock::new(None));
+        let [sleepers, workers] =
+            [Listener::Sleepers, Listener::Workers].map(|to| activity.bell(to).ticket());
+        assert!(!activity.listen(Listener::Workers));
+        activity.request_started();
+        activity.request_started();
+        assert!(activity.listen(Listener::Sleepers) && activity.listen(Listener::Sleepers));
+        activity.request_ended();
+        assert!(!sleepers.has_rung());
+        activity.request_ended();
+        assert!(sleepers.has_rung() && !workers.has_rung());
+    }
+}

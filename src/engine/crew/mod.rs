@@ -239,3 +239,6 @@ impl Crew {
         true
     }
 }
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests;
