@@ -11,29 +11,12 @@ use std::{env, fs, thread};
 
 use offpeak::{CancelToken, Context, Error, Outcome, Scheduler};
 use rustix::process::{Pid, Resource, Rlimit, Signal, Uid, geteuid, kill_process, setrlimit};
-use support::process::{sleeps_of, thread_names};
+use support::process::{child, sleeps_of, thread_names};
 use support::{PATIENCE, ms, secs};
 
-const CHILD: &str = "OFFPEAK_TEST_CHILD";
 const WORKER: &str = "offpeak-worker";
 const HOUR: Duration = secs(3600);
 const ZERO: Duration = Duration::ZERO;
-
-/// The command that runs the calling test alone, or `None` if this is that run.
-fn child(launcher: &[&str]) -> Option<Command> {
-    if env::var_os(CHILD).is_some() {
-        return None;
-    }
-    let mut command = Command::new("env");
-    command.args(launcher).arg(env::current_exe().unwrap()).env(CHILD, "1");
-    command.args([
-        "--exact",
-        "--nocapture",
-        "--include-ignored",
-        thread::current().name().unwrap(),
-    ]);
-    Some(command)
-}
 
 fn assert_passes(mut command: Command) {
     let output = command.output().unwrap();

@@ -59,11 +59,9 @@ pub fn draw(trials: &[Trial], path: &Path) -> anyhow::Result<()> {
                 WORK.filled(),
             )
         }))?;
-        chart.draw_series(
-            bars(trial)
-                .into_iter()
-                .map(|(sent, latency)| PathElement::new([(sent, 0.0), (sent, latency)], REQUEST)),
-        )?;
+        chart.draw_series(bars(trial).into_iter().map(|(sent, latency)| {
+            PathElement::new([(sent, 0.0), (sent, latency)], REQUEST.stroke_width(2))
+        }))?;
     }
     Ok(root.present()?)
 }

@@ -1,9 +1,10 @@
 //! What this process uses, and where it runs. The figures come from Linux's `/proc`.
 
-use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
+use std::{env, fs, thread};
 
 use core_affinity::CoreId;
 
@@ -29,6 +30,21 @@ pub fn pin(side: Side) {
     if let Some(&core) = core {
         core_affinity::set_for_current(core);
     }
+}
+
+/// The command that runs the calling test alone, behind `launcher`; or `None` if this is that run.
+pub fn child(launcher: &[&str]) -> Option<Command> {
+    const CHILD: &str = "OFFPEAK_TEST_CHILD";
+    if env::var_os(CHILD).is_some() {
+        return None;
+    }
+    let mut command = Command::new("env");
+    command.args(launcher).env(CHILD, "1");
+    // Under an emulator, this names it.
+    command.args(env::var("OFFPEAK_TEST_RUNNER").unwrap_or_default().split_whitespace());
+    command.arg(env::current_exe().expect("the test's own path"));
+    command.args(["--exact", "--nocapture", "--include-ignored"]).args(thread::current().name());
+    Some(command)
 }
 
 /// The resident memory, in bytes.
