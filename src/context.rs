@@ -108,6 +108,9 @@ impl Context {
     }
 
     /// Ends the task when this try returns: there is no next run, and no retry.
+    ///
+    /// If [`OnDuplicate::Keep`](crate::OnDuplicate::Keep) has already merged a trigger into the next
+    /// run, that run still comes, and chooses for itself.
     pub fn stop(&self) {
         self.wish(Wish::Stop);
     }

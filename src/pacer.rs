@@ -155,9 +155,14 @@ impl Pacer {
         if !self.is_cancelled() && (control.is_paused() || self.meets_traffic()) {
             let clock = &pacing.activity.clock;
             let _visit = clock.visit();
-            control.wait_while_paused(clock, self.stops());
-            self.wait_in_line();
-            control.wait_while_paused(clock, self.stops());
+            if !control.is_paused() {
+                self.wait_in_line();
+            }
+            while control.is_paused() && !self.is_cancelled() {
+                self.0.give_up_turn();
+                control.wait_while_paused(clock, self.stops());
+                self.wait_in_line();
+            }
         }
         self.check()
     }
@@ -194,6 +199,9 @@ impl Pacer {
     pub(crate) fn sleep(&self, duration: Duration) -> Result<(), Cancelled> {
         let clock = &self.0.pacing.activity.clock;
         let until = clock.now() + duration;
+        if self.0.pacing.policy.outlasts_a_turn(duration) {
+            self.0.give_up_turn();
+        }
         while !self.is_cancelled() && clock.now() < until {
             self.stops().sleep(clock, &Bell::default().ticket(), until);
         }
@@ -216,16 +224,13 @@ impl Pacer {
     fn meets_traffic(&self) -> bool {
         let Inner { pacing, next_offer, turn_until, .. } = &*self.0;
         let now = pacing.activity.clock.now();
-        let turn_until = turn_until.load(Relaxed);
-        if now.nanos() < turn_until {
+        if now.nanos() < turn_until.load(Relaxed) {
             return false;
         }
         if pacing.idleness(now) != Idleness::Idle {
             return true;
         }
-        if turn_until != 0 {
-            self.0.end_turn(&mut pacing.line().0);
-        }
+        self.0.give_up_turn();
         now.nanos() >= next_offer.load(Relaxed) && self.offer_core(now)
     }
 
@@ -284,6 +289,13 @@ impl Pacer {
 }
 
 impl Inner {
+    #[inline]
+    fn give_up_turn(&self) {
+        if self.turn_until.load(Relaxed) != 0 {
+            self.end_turn(&mut self.pacing.line().0);
+        }
+    }
+
     fn end_turn(&self, line: &mut Line) {
         self.turn_until.store(0, Relaxed);
         let meter = line.meter.take_if(|(owner, _)| *owner == self.id);
@@ -297,14 +309,52 @@ impl Inner {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if self.turn_until.load(Relaxed) != 0 {
-            self.end_turn(&mut self.pacing.line().0);
-        }
+        self.give_up_turn();
     }
 }
 
 impl fmt::Debug for Pacer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pacer").field("cancelled", &self.is_cancelled()).finish_non_exhaustive()
+    }
+}
+
+/// What the manual clock's view from outside cannot show.
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use super::*;
+    use crate::{ManualClock, Scheduler};
+
+    #[test]
+    fn the_core_is_offered_at_once_and_then_only_now_and_again() {
+        let clock = ManualClock::new();
+        let scheduler = Scheduler::builder().clock(clock.clone()).build();
+        let pacer = scheduler.pacer(&CancelToken::new());
+        let next_offer_after = |micros| {
+            clock.advance(Duration::from_micros(micros));
+            assert!(!pacer.should_yield());
+            pacer.0.next_offer.load(Relaxed) / 1000
+        };
+        assert_eq!([0, 49, 1].map(next_offer_after), [50, 50, 100]);
+        let _request = scheduler.request();
+        assert!(pacer.offer_core(Time::ZERO));
+    }
+
+    #[test]
+    fn a_turn_is_metered_until_its_owner_finds_the_server_quiet() {
+        let scheduler = Scheduler::builder()
+            .max_pause(Duration::from_millis(1))
+            .resume_after(Duration::ZERO)
+            .build();
+        let [owner, other] = [(); 2].map(|()| scheduler.pacer(&CancelToken::new()));
+        let metered = || owner.0.pacing.line.lock().meter.as_ref().map(|(id, _)| *id);
+        let request = scheduler.request();
+        owner.checkpoint().unwrap();
+        let _ = other.should_yield();
+        assert_eq!(metered(), Some(owner.0.id));
+        drop(request);
+        owner.0.turn_until.store(1, Relaxed);
+        owner.checkpoint().unwrap();
+        assert_eq!(metered(), None);
     }
 }

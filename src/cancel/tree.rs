@@ -123,3 +123,25 @@ impl Tree {
         self.links[next].previous = previous;
     }
 }
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use super::SMALL;
+    use crate::CancelToken;
+
+    #[test]
+    fn a_family_gives_back_the_room_of_dropped_children_and_watchers() {
+        let root = CancelToken::new();
+        let size = || {
+            let links = &root.0.family.tree.lock().links;
+            (links.len(), links.capacity())
+        };
+        let mut children = Vec::from_iter((0..1000).map(|_| (root.child(), root.receiver())));
+        while children.len() > 50 {
+            children.pop();
+        }
+        assert!(size().0 == 152 && size().1 < 1000, "{:?}", size());
+        drop(children);
+        assert!(size().0 == 2 && size().1 <= SMALL, "{:?}", size());
+    }
+}

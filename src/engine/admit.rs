@@ -67,7 +67,7 @@ impl Engine {
         let unique = entry.plan.as_ref().and_then(|plan| plan.terms.unique);
         if unique == Some(OnDuplicate::Keep)
             && !cancel.is_cancelled()
-            && let Some(duplicate) = state.ledger.duplicate(&entry.name, now)
+            && let Some(duplicate) = state.ledger.merge(&entry.name, now)
         {
             return Ok(state.ledger.add_handle(duplicate));
         }

@@ -11,10 +11,6 @@ use crate::contain::report;
 use crate::error::ShutdownTimeout;
 use crate::info::{Outcome, TaskId};
 
-/// A destructor that waits drops the closures still to be dropped, whose destructors may wait in
-/// turn. This deep, the call leaves them to its callers, before the stack runs out.
-const DEEPEST_WAIT: usize = 16;
-
 /// Who is waiting, and for what.
 #[derive(Default)]
 pub(super) struct Waits {
@@ -94,7 +90,7 @@ impl Engine {
                 Err(ticket) => ticket,
             };
             drop(state);
-            sleep_for_tasks(&ticket, limit);
+            sleep_for_tasks(&ticket, limit, Some(id));
             state = self.lock();
         };
         state.waits.end(&inside, Awaited::Task(id));
@@ -104,12 +100,15 @@ impl Engine {
     /// Waits until every task has ended, and then joins the threads in the registry. From inside a
     /// task it waits only for the tasks that can end without it, and joins nothing.
     pub(crate) fn join(self: &Arc<Self>, limit: Limit) -> Result<(), ShutdownTimeout> {
+        // A destructor that waits drops the closures still to be dropped, whose destructors may wait in
+        // turn. Deep down, the call leaves them to its callers.
+        if scope::is_too_deep() {
+            return Ok(());
+        }
         let mut inside = scope::tasks();
-        match inside.len() {
-            0 => {}
-            DEEPEST_WAIT.. => return Ok(()),
+        if !inside.is_empty() {
             // The sweep that would end some tasks may be further up this thread's stack.
-            _ => self.sweep_all(),
+            self.sweep_all();
         }
         inside.retain(|task| task.scheduler == self.serial);
         let outside = inside.is_empty() && !scope::is_owned_by(self.serial);
@@ -144,7 +143,7 @@ impl Engine {
             }
             drop(state);
             // Threads that have no task left are about to exit, and are worth a moment more.
-            sleep_for_tasks(&ticket, if tasks_ended { Limit::NONE } else { limit });
+            sleep_for_tasks(&ticket, if tasks_ended { Limit::NONE } else { limit }, None);
             state = self.lock();
         };
         state.waits.end(&inside, Awaited::All);
@@ -154,7 +153,7 @@ impl Engine {
 
     /// Cancels every task and pacer, and joins.
     pub(crate) fn shutdown(self: &Arc<Self>, limit: Limit) -> Result<(), ShutdownTimeout> {
-        if scope::tasks().len() >= DEEPEST_WAIT && self.lock().ledger.closed {
+        if scope::is_too_deep() && self.lock().ledger.closed {
             return Ok(());
         }
         let mut state = self.lock();

@@ -54,6 +54,11 @@ pub(super) fn tasks() -> Vec<TaskId> {
     with(|here| here.tasks.clone()).unwrap_or_default()
 }
 
+/// Whether going inside yet another task would put the stack at risk.
+pub(super) fn is_too_deep() -> bool {
+    with(|here| here.tasks.len() >= 16).unwrap_or(false)
+}
+
 pub(super) fn set_owner(scheduler: u32) {
     with(|here| here.owner = Some(scheduler));
 }

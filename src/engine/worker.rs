@@ -10,11 +10,14 @@ use crate::cancel::{CancelToken, Stops};
 use crate::control::Control;
 use crate::error::WaitError;
 use crate::info::{StartReason, TaskId};
-use crate::ledger::Work;
+use crate::ledger::{Runner, Work};
 use crate::time::{Now, Time};
 use crate::{clock, idle};
 
 const WORKER_NAME: &str = "offpeak-worker";
+
+/// Beyond this many, the tasks that runs wait for go ahead of other due tasks.
+const MANY_WORKERS: usize = 128;
 
 /// How often a waiting run looks at the queue itself, while the system refuses it a stand-in.
 const WITHOUT_STAND_IN: Duration = Duration::from_millis(10);
@@ -127,7 +130,7 @@ impl Attendant {
 
 /// Sleeps in a wait for other tasks. On a worker, it gives up the worker's place and the run's idle
 /// turn meanwhile, so that those tasks can run.
-pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit) {
+pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit, awaited: Option<TaskId>) {
     let Some(engine) = scope::employer() else {
         return clock::sleep_real(ticket, limit);
     };
@@ -139,11 +142,17 @@ pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit) {
     if state.crew.is_empty() {
         state.summon(now.mono); // Invariant 2.
     }
+    // Taken in order, a backlog of runs that each wait for a child would get a thread each before any
+    // child ran.
+    let workers = state.threads.running().saturating_sub(state.ledger.live(Runner::OwnThread));
+    if let Some(awaited) = awaited.filter(|_| workers > MANY_WORKERS || state.crew.is_empty()) {
+        state.ledger.favour(awaited);
+    }
     state.cover(now);
     if state.crew.is_empty() {
         // No other thread is to be had, so this one does the work that it waits for.
         state.crew.rejoin();
-        let work = state.poll(now);
+        let work = if scope::is_too_deep() { None } else { state.poll(now) };
         drop(state);
         match work {
             Some(work) => drop(engine.perform(work)),

@@ -60,7 +60,15 @@ impl<J: Fetch> Ledger<J> {
                 return work;
             }
         }
-        // Whatever is held came due before whatever is still in a wheel.
+        while let Some(id) = self.favoured.pop() {
+            let due = self.get(id).filter(|task| task.may_jump_the_queue(now));
+            if let work @ Some(_) =
+                due.is_some().then(|| self.consider(id.key, now, Some(traffic))).flatten()
+            {
+                return work;
+            }
+        }
+        // Whatever is held was seen to be due before whatever is still in a wheel.
         loop {
             let key = self.holds.first_clear(traffic, now.mono).or_else(|| self.first_due(now))?;
             if let work @ Some(_) = self.consider(key, now, Some(traffic)) {
@@ -179,6 +187,11 @@ impl<J: Fetch> Ledger<J> {
         };
         self.holds.occupy(uses);
         Some(Work::Run(self.start(key, reason, now)))
+    }
+
+    /// Has the next poll take this task before its turn, if it is due.
+    pub(crate) fn favour(&mut self, id: TaskId) {
+        self.favoured.push(id);
     }
 
     /// Has the next poll look again at a run that is held.

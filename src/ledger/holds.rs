@@ -71,7 +71,12 @@ impl Holds {
     }
 
     /// Holds a run. One that is already held keeps its place.
-    pub(super) fn put(&mut self, key: Key, needs: Option<Needs>, review: Time) {
+    pub(super) fn put(&mut self, key: Key, mut needs: Option<Needs>, review: Time) {
+        // A free lane is left out, or runs with a lane each would have a line each. The run is
+        // considered in full before it starts, and comes back here if the lane is taken by then.
+        if let Some(needs) = &mut needs {
+            needs.free.lane.take_if(|lane| !self.lanes.contains_key(lane));
+        }
         let place = self.remove(key).unwrap_or(self.next_place);
         self.next_place += 1;
         if review != Time::NEVER {
@@ -103,7 +108,7 @@ impl Holds {
         Some(place)
     }
 
-    /// The first run that has all it needs. It stays held until it is removed.
+    /// The first run that has all that its line waits for. It stays held until it is removed.
     #[inline]
     pub(super) fn first_clear(&mut self, traffic: Traffic, now: Time) -> Option<Key> {
         if self.posts.is_empty() {

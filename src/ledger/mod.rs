@@ -65,6 +65,8 @@ pub(crate) struct Ledger<J> {
     mono: Wheel,
     wall: Wheel,
     holds: Holds,
+    /// See [`favour`](Self::favour).
+    favoured: Vec<TaskId>,
     /// The `until` of each task that has one.
     ends: BTreeSet<(Wall, Key)>,
     groups: Groups,
@@ -88,6 +90,7 @@ impl<J: Fetch> Ledger<J> {
             mono: Wheel::default(),
             wall: Wheel::default(),
             holds: Holds::new(idle_workers),
+            favoured: Vec::new(),
             ends: BTreeSet::new(),
             groups: Groups::new(on_cancel),
             uniques: HashMap::new(),

@@ -93,12 +93,14 @@ impl<J: Fetch> Ledger<J> {
         self.uniques.get(name)?.last().copied()
     }
 
-    /// The newest unique task of this name that will start another run.
-    pub(crate) fn duplicate(&self, name: &str, now: Now) -> Option<Key> {
-        self.uniques.get(name)?.iter().copied().rfind(|&key| {
+    /// Merges a trigger into the newest unique task of this name that will start another run.
+    pub(crate) fn merge(&mut self, name: &str, now: Now) -> Option<Key> {
+        let key = self.uniques.get(name)?.iter().copied().rfind(|&key| {
             let plan = self.table[key].plan().filter(|_| !self.is_cancelled(key));
             plan.is_some_and(|plan| !plan.replaced && plan.due(now).is_some())
-        })
+        })?;
+        self.table[key].planned().triggered = true;
+        Some(key)
     }
 
     /// Whether [`replace`](Self::replace) would end a task of this name.

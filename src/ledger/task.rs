@@ -123,6 +123,13 @@ impl<J> Task<J> {
         if self.phase == Phase::WaitingWall { now.mono } else { Time::from_nanos(self.due) }
     }
 
+    /// Whether a worker may start it ahead of others that are due. The order in a lane is a promise.
+    pub(super) fn may_jump_the_queue(&self, now: Now) -> bool {
+        self.runner == Runner::Worker
+            && self.pending().is_some_and(|due| now.since(due).is_some())
+            && self.plan().is_none_or(|plan| plan.terms.lane.is_none())
+    }
+
     /// Its `until`, if it has one.
     #[inline]
     pub(super) fn end(&self) -> Option<Wall> {

@@ -90,6 +90,8 @@ pub(crate) struct Plan {
     pub(crate) paused: bool,
     /// A newer unique task has taken away the runs to come.
     pub(crate) replaced: bool,
+    /// A unique trigger has been merged into the next run since this one started.
+    pub(crate) triggered: bool,
     cadence: Cadence,
     /// The first slot that no run or skip has covered.
     slot: Option<Slot>,
@@ -115,6 +117,7 @@ impl Plan {
             terms: Terms::default(),
             paused: false,
             replaced: false,
+            triggered: false,
             cadence: Cadence::Once,
             slot: due.map(|plain| Slot { plain, jitter: Duration::ZERO }),
             retry_at: None,
@@ -178,6 +181,7 @@ impl Plan {
 
     /// The due run starts. It stands for every slot that has come. Returns the number of the try.
     pub(crate) fn start(&mut self, now: Now) -> u32 {
+        self.triggered = false;
         if self.retry_at.take().is_some() {
             self.attempt = self.attempt.saturating_add(1);
         } else {
@@ -216,7 +220,10 @@ impl Plan {
         if let Some(Wish::AgainIn(delay)) = self.wish.take() {
             self.slot =
                 Some(Slot { plain: Moment::Mono(now.mono + delay), jitter: Duration::ZERO });
-        } else if let Cadence::Delay(delay) = self.cadence {
+        } else if let Cadence::Delay(delay) = self.cadence
+            // After `run_now`, a slot that was further off stays where it was.
+            && self.slot.is_none_or(|slot| now.mono_of(slot.plain) < now.mono + delay)
+        {
             self.set_slot(Some(Moment::Mono(now.mono + delay)), now);
         }
     }
@@ -253,7 +260,8 @@ impl Plan {
     fn is_on_last_run(&self) -> bool {
         (matches!(self.cadence, Cadence::Once) && self.slot.is_none())
             || self.terms.times.is_some_and(|times| self.runs >= times.into())
-            || self.wish == Some(Wish::Stop)
+            // The run chose to stop without knowing of the trigger, which must not be lost.
+            || (self.wish == Some(Wish::Stop) && !self.triggered)
     }
 
     fn may_start_at(&self, moment: Moment, now: Now) -> bool {
@@ -284,7 +292,7 @@ impl Plan {
             return Duration::ZERO;
         };
         let before_end = self.terms.end().min(Wall::LAST).since(now.wall_of(slot));
-        let before_next = self.cadence.gap_after(slot, now) - TICK;
+        let before_next = self.cadence.gap_after(slot, now).saturating_sub(TICK);
         Duration::from_nanos(self.rng.u64(..=time::nanos(spread.min(before_end).min(before_next))))
     }
 }

@@ -24,6 +24,14 @@ pub(crate) struct Policy {
 /// its turn is due, and that time is owed to it too.
 const ARREARS: Duration = Duration::from_millis(50);
 
+impl Policy {
+    /// Whether a sleep of this length within a turn would use up all that the other tasks are owed.
+    /// A shorter one counts as a step of the work, as a wait for a disk does.
+    pub(crate) fn outlasts_a_turn(self, sleep: Duration) -> bool {
+        sleep > scale(self.max_pause, self.min_share)
+    }
+}
+
 /// What went on during a turn.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Usage {

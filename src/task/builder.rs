@@ -201,7 +201,8 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     }
 
     /// Keeps the task's runs from overlapping any other in the lane of this name. The first due
-    /// starts first, and a run keeps the lane while it sleeps or pauses.
+    /// starts first, and a run keeps the lane while it sleeps or pauses. A series that overran goes
+    /// behind the runs that came due meanwhile.
     pub fn lane(self, lane: impl Into<Cow<'static, str>>) -> Self {
         self.set(Some(lane.into().into()), |more| &mut more.terms.lane)
     }

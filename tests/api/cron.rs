@@ -201,3 +201,12 @@ fn jitter_run_now_and_run_again_in_leave_the_pattern_alone() {
     let minutes: Vec<_> = rig.starts().iter().map(|start| start.at.as_secs() / 60).collect();
     assert_eq!(minutes, Vec::from_iter(1..=100));
 }
+
+#[test]
+fn the_end_of_the_calendar_is_no_fault() {
+    let rig = Rig::new();
+    let handle = daily(&rig).jitter(secs(5)).skip_if_late(NEVER).spawn(rig.quick()).unwrap();
+    rig.clock.jump(NEVER);
+    assert_eq!((handle.info().runs, handle.info().next_run), (1, None));
+    assert_eq!(rig.scheduler.shutdown_timeout(PATIENCE), Ok(()));
+}

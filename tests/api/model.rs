@@ -172,6 +172,7 @@ struct Task {
     queued: bool,
     cancelled: bool,
     replaced: bool,
+    triggered: bool,
 }
 
 /// Time is in half seconds, so that "just after" a whole second is an odd number.
@@ -214,7 +215,7 @@ impl Reference {
             task.spec.every.is_some() && task.spec.times.is_none_or(|times| task.runs < times);
         let asked = task.again_in.map(|delay| When::Mono(self.now + 2 * delay));
         let next = if task.queued { Some(When::Mono(self.now)) } else { asked.or(task.slot) };
-        next.filter(|&next| more && !stopped && self.allowed(task, next))
+        next.filter(|&next| more && (!stopped || task.triggered) && self.allowed(task, next))
     }
 
     /// The index of the task whose handle `spawn` returns.
@@ -238,6 +239,7 @@ impl Reference {
             queued: false,
             cancelled: false,
             replaced: false,
+            triggered: false,
             spec: spec.clone(),
         };
         if spec.times.is_some_and(|times| times == 0 || times > 1 && spec.every.is_none())
@@ -255,6 +257,7 @@ impl Reference {
             };
             match spec.unique.filter(|_| old.spec.unique.is_some() && old.spec.name == spec.name) {
                 Some(OnDuplicate::Keep) if has_more && !old.cancelled && !old.replaced => {
+                    self.tasks[index].triggered = true;
                     return Some(index);
                 }
                 Some(OnDuplicate::Replace) if running => self.tasks[index].replaced = true,
@@ -375,7 +378,8 @@ impl Reference {
         let this = task.spec.tries[task.calls % task.spec.tries.len()];
         task.runs += u32::from(task.tried == 0);
         (task.calls, task.tried, task.urged) = (task.calls + 1, task.tried + 1, false);
-        task.again_in = this.again_in.or(task.again_in);
+        task.again_in = this.again_in.or(task.again_in).filter(|_| !this.stops);
+        task.triggered = false;
         task.doing = Ok(Doing::Running { ends: self.now + 2 * this.takes, this });
         self.starts.push((task.spec.name.into(), self.now, reason));
         true
@@ -400,12 +404,12 @@ impl Reference {
         if next.is_none() {
             let task = &mut self.tasks[index];
             let fixed = task.spec.every.and_then(|(period, fixed)| fixed.then_some(period));
-            task.slot = task
-                .again_in
-                .take()
-                .or(fixed)
-                .map(|delay| When::Mono(now + 2 * delay))
-                .or(task.slot);
+            let (asked, slot) = (task.again_in.take(), task.slot);
+            let after = |delay: i64| When::Mono(now + 2 * delay);
+            let fixed = fixed
+                .map(after)
+                .filter(|&end| slot.is_none_or(|slot| self.mono(slot) < self.mono(end)));
+            self.tasks[index].slot = asked.map(after).or(fixed).or(slot);
             next = self.next_run(&self.tasks[index], this.stops);
             let task = &mut self.tasks[index];
             (task.tried, task.urged, task.queued) = (0, task.queued, false);

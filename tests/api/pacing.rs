@@ -159,7 +159,11 @@ fn a_task_that_ends_in_its_turn_hands_the_rest_on() {
 fn a_task_that_never_returns_from_its_turn_does_not_block_the_share() {
     let rig = Rig::new();
     let _request = rig.scheduler.request();
-    let _absent = Steps::start(&rig, NEVER);
+    rig.schedule("absent", (ZERO, ZERO), |ctx| {
+        ctx.checkpoint()?;
+        ctx.cancel_token().wait();
+        Ok(())
+    });
     rig.clock.advance(ms(500));
     let steps = Steps::start(&rig, ms(1));
     rig.clock.advance(ms(7500));
@@ -219,4 +223,13 @@ fn a_pacer_works_on_any_thread_and_wakes_on_cancel_and_shutdown() {
         assert_eq!(promptly(|| paused.map(|thread| thread.join().unwrap())), [Err(Cancelled); 2]);
         assert!(pacer.is_cancelled());
     }
+}
+
+#[test]
+fn a_task_that_sleeps_long_between_steps_leaves_the_share_to_the_others() {
+    let rig = Rig::new();
+    let _request = rig.scheduler.request();
+    let (_poller, worker) = (Steps::start(&rig, ms(200)), Steps::start(&rig, ms(1)));
+    rig.advance(11);
+    assert_share(ms(1) * worker.since(ZERO), secs(10), 0.1);
 }

@@ -327,3 +327,16 @@ fn errors_and_payloads_that_misbehave_are_still_recorded() {
         assert!(matches!(panicked.wait_timeout(PATIENCE), Some(Outcome::Panicked(_))));
     }
 }
+
+#[test]
+fn a_crowd_of_runs_that_each_wait_for_a_child_does_not_get_a_thread_each() {
+    let rig = Rig::workers(4);
+    let parent = |ctx: &Context| {
+        let child = ctx.scheduler().task(ctx.cancel_token(), "child").spawn(|_| Ok(()))?;
+        assert!(child.wait() == Outcome::Completed && ctx.scheduler().stats().running < 300);
+        Ok(())
+    };
+    (0..1000).for_each(|_| drop(rig.task("parent").after(secs(1)).spawn(parent)));
+    rig.advance(1);
+    assert_eq!(rig.scheduler.stats().completed, 2000);
+}

@@ -181,3 +181,15 @@ fn run_now_brings_a_retry_forward_and_a_queued_run_follows_the_retries() {
     rig.advance(100);
     assert_eq!(rig.trace(), "a@0 a@21 a@22 a@30");
 }
+
+#[test]
+fn run_now_restarts_a_fixed_delay_but_does_not_bring_a_later_start_forward() {
+    let rig = Rig::new();
+    let series = |name, first| rig.task(name).after(secs(first)).every(secs(10)).fixed_delay();
+    let handles =
+        [series("soon", 5), series("late", 25)].map(|task| task.spawn(rig.quick()).unwrap());
+    rig.advance(2);
+    assert!(handles.iter().all(TaskHandle::run_now));
+    rig.advance(24);
+    assert_eq!(rig.trace(), "late@2 soon@2 soon@12 soon@22 late@25");
+}

@@ -151,3 +151,25 @@ fn a_refused_trigger_leaves_the_old_task_alone() {
     assert!(rig.task("save").unique(Replace).times(0).spawn(rig.quick()).is_err());
     assert_eq!(outcome(&old), None);
 }
+
+#[test]
+fn a_run_that_stops_its_series_does_not_lose_a_trigger_from_before_or_after() {
+    for stops_after in [0, 3] {
+        let rig = Rig::new();
+        let trigger = || {
+            let drain = rig.job(move |ctx, _| {
+                ctx.sleep(secs(stops_after))?;
+                ctx.stop();
+                Ok(ctx.sleep(secs(5 - stops_after))?)
+            });
+            rig.task("x").unique(Keep).every(secs(10)).spawn(drain).unwrap()
+        };
+        trigger();
+        for _ in 0..2 {
+            rig.advance(if rig.starts().is_empty() { 11 } else { 3 });
+            trigger();
+        }
+        rig.advance(100);
+        assert_eq!((rig.starts().len(), rig.scheduler.stats().live), (2, 0));
+    }
+}
