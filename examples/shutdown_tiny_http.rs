@@ -1,4 +1,7 @@
 //! A tiny_http server that stops cleanly on Ctrl-C or SIGTERM, however busy it is.
+//!
+//! It needs `cargo add ctrlc --features termination`. Without that feature, SIGTERM ends the process
+//! with no clean-up.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,7 +19,7 @@ pub fn main() -> TaskResult {
     let (scheduler, stop_serving, stop_work) =
         (Scheduler::new(), CancelToken::new(), CancelToken::new());
     let on_signal = stop_serving.clone();
-    ctrlc::set_handler(move || on_signal.cancel())?; // Its `termination` feature adds SIGTERM.
+    ctrlc::set_handler(move || on_signal.cancel())?;
 
     let db = Arc::new(Mutex::new(Connection::open_in_memory()?));
     let task_db = db.clone();

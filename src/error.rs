@@ -3,7 +3,10 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, io};
 
-/// What a task's closure returns. Any error converts into it with `?`.
+/// What a task's closure returns.
+///
+/// Any error that is `Send + Sync + 'static` converts with `?`, as do `anyhow::Error` and strings. A
+/// plain `Box<dyn Error>` or a `PoisonError` does not: use `.map_err(|error| error.to_string())?`.
 pub type TaskResult = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 /// Why a task was not accepted. Its closure has been dropped, and no other task was touched.

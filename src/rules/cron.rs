@@ -71,5 +71,27 @@ fn parse(pattern: &str) -> Result<croner::Cron, String> {
             return Err(format!("expected 5 fields, or 6 with seconds first, but found {found}"));
         }
     };
-    parser.build().parse(pattern).map_err(|error| error.to_string())
+    let parser = parser.build();
+    parser.parse(pattern).map_err(|error| blame(&parser, &fields).unwrap_or(error.to_string()))
+}
+
+/// Names the field that is wrong, which croner does not, by trying each alone.
+fn blame(parser: &CronParser, fields: &[&str]) -> Option<String> {
+    const FIELDS: [(&str, &str); 6] = [
+        ("second", "0-59"),
+        ("minute", "0-59"),
+        ("hour", "0-23"),
+        ("day", "1-31"),
+        ("month", "1-12 or jan-dec"),
+        ("weekday", "0-7 or sun-sat"),
+    ];
+    let first = FIELDS.len() - fields.len();
+    fields.iter().zip(first..).filter(|(field, _)| !field.starts_with('@')).find_map(
+        |(field, index)| {
+            let mut alone = ["*"; 6];
+            alone[index] = field;
+            let (error, (name, range)) = (parser.parse(&alone.join(" ")).err()?, FIELDS[index]);
+            Some(format!("the {name} is {field:?}, and takes {range} ({error})"))
+        },
+    )
 }

@@ -254,7 +254,7 @@ impl Plan {
         if stale {
             self.set_slot(self.cadence.next(Moment::Wall(now.wall), now), now);
         }
-        stale && self.retry_at.is_none() && !self.is_urged()
+        stale
     }
 
     fn is_on_last_run(&self) -> bool {

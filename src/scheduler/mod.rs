@@ -145,6 +145,8 @@ impl Scheduler {
     /// many tasks, or for repeating ones, use [`task`](Self::task) with
     /// [`when_idle`](TaskBuilder::when_idle).
     ///
+    /// `name` is a string literal or an owned `String`, with any text; clone a borrowed one.
+    ///
     /// # Errors
     ///
     /// If the token is cancelled, the scheduler is shut down or a limit is reached. See [`Error`].
@@ -165,6 +167,8 @@ impl Scheduler {
     }
 
     /// Starts on a timed or repeating task, which shared workers run. It holds no thread until then.
+    ///
+    /// `name` is a string literal or an owned `String`, with any text; clone a borrowed one.
     #[inline]
     pub fn task<'a>(
         &'a self,

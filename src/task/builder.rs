@@ -31,7 +31,7 @@ pub enum Repeating {}
 /// The options of a timed task. Made by [`Scheduler::task`](crate::Scheduler::task).
 ///
 /// Options can be given in any order; of two of the same kind, the later counts. With none, the
-/// task is due now. Those that take a time, a duration, a count or a policy also take an `Option` of
+/// task is due now. Those that take one time, duration, count or policy also take an `Option` of
 /// one, where `None` changes nothing, so a schedule can be built from the fields of a request:
 ///
 /// ```
@@ -49,7 +49,7 @@ pub enum Repeating {}
 /// ```
 ///
 /// `every`, `cron` and `retry` make the task one that can run twice. Its closure must then be
-/// `FnMut`, so it cannot give away what it has captured:
+/// `FnMut`, so it must borrow or clone what it has captured, and cannot give it away:
 ///
 /// ```compile_fail,E0507
 /// # use std::time::Duration;
@@ -146,7 +146,7 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     }
 
     /// Repeats the task on a crontab pattern, in the system's time zone or that of
-    /// [`in_zone`](Self::in_zone).
+    /// [`in_zone`](Self::in_zone). It needs the `cron` feature.
     ///
     /// The fields are minute, hour, day, month and weekday (0 and 7 are Sunday), with an optional
     /// field for seconds in front. Three-letter names in any case, and `@daily` and its kin, work
@@ -162,6 +162,7 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     }
 
     /// Reads the [`cron`](Self::cron) pattern in this IANA time zone, such as `"Europe/Berlin"`.
+    /// It needs the `cron` feature.
     #[cfg(feature = "cron")]
     pub fn in_zone(self, zone: impl Into<String>) -> Self {
         self.set(Some(zone.into()), |more| &mut more.repeat.zone)

@@ -117,6 +117,12 @@ fn a_bad_schedule_is_an_error_that_names_the_value_and_the_cause() {
     assert!(
         refused(cron("* * *")).ends_with("expected 5 fields, or 6 with seconds first, but found 3")
     );
+    assert!(refused(cron("0 25 * * *")).contains(r#"the hour is "25", and takes 0-23"#));
+    assert!(
+        refused(cron("0 0 0 * * monday")).contains(r#"the weekday is "monday", and takes 0-7"#)
+    );
+    assert!(refused(cron("daily")).ends_with("but found 1"));
+    assert!(refused(cron("@reboot")).contains("@reboot is not supported"));
     for bad in ["", "61 * * * *", "*/0 * * * *", "0 9, 17 * * *", "@reboot", "@often", "0 0 * * é"]
     {
         assert!(refused(cron(bad)).starts_with(&format!("cron({bad:?}) is not a valid pattern: ")));
@@ -154,7 +160,8 @@ fn it_recovers_from_a_step_far_ahead_and_back_whether_it_was_waiting_running_or_
     for (takes, paused) in [(ZERO, false), (MINUTE, false), (ZERO, true)] {
         let rig = rig_at("2026-06-01 13:00");
         let handle = daily(&rig).spawn(rig.takes(takes)).unwrap();
-        let far = rig.task("far").at(utc("2090-01-01 00:00")).spawn(rig.quick()).unwrap();
+        let far =
+            rig.task("far").at(utc("2090-01-01 00:00")).every(HOUR).spawn(rig.quick()).unwrap();
         rig.clock.set_wall(utc("2077-01-01 00:00"));
         if paused {
             handle.pause();

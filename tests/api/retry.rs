@@ -26,9 +26,12 @@ fn the_delay_counts_from_the_end_of_the_try_and_a_panic_is_retried() {
         Ok(())
     });
     let handle = rig.task("a").retry(Retry::forever().backoff(secs(2), secs(5))).spawn(job);
+    let handle = handle.unwrap();
+    rig.advance(12);
+    assert_eq!((handle.info().runs, handle.info().retries), (1, 1));
     rig.advance(1000);
     assert_eq!(rig.trace(), "a@0 a@12 a@26 a@41");
-    assert_eq!(outcome(&handle.unwrap()), Some(Outcome::Completed));
+    assert_eq!(outcome(&handle), Some(Outcome::Completed));
 }
 
 #[test]
