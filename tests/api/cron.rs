@@ -203,7 +203,7 @@ fn jitter_run_now_and_run_again_in_leave_the_pattern_alone() {
     assert_eq!(walls(&rig), expected.map(utc));
 
     let rig = rig_at("2026-06-01 00:00");
-    rig.task("a").cron("* * * * *").jitter(HOUR).spawn(rig.quick()).unwrap();
+    rig.task("a").cron("* * * * *").jitter(HOUR).skip_if_late(ZERO).spawn(rig.quick()).unwrap();
     rig.clock.advance(MINUTE * 101 - TICK);
     let minutes: Vec<_> = rig.starts().iter().map(|start| start.at.as_secs() / 60).collect();
     assert_eq!(minutes, Vec::from_iter(1..=100));

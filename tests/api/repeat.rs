@@ -82,8 +82,10 @@ fn run_again_in_restarts_the_grid() {
         }
         Ok(ctx.sleep(secs(1))?)
     });
-    rig.task("a").every(secs(10)).spawn(job).unwrap();
-    rig.advance(35);
+    let handle = rig.task("a").every(secs(10)).spawn(job).unwrap();
+    rig.advance(10);
+    assert_eq!(handle.info().next_run, Some(rig.wall_in(2)), "if the run ended now");
+    rig.advance(25);
     assert_eq!(rig.trace(), "a@10 a@13 a@23 a@33");
 }
 

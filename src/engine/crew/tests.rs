@@ -95,6 +95,16 @@ fn the_last_spare_to_sleep_is_the_first_summoned_and_a_timeout_is_no_summons() {
 }
 
 #[test]
+fn a_spare_that_times_out_takes_only_itself_off_the_list() {
+    let (mut crew, mut hands) = crew::<3>(true);
+    let [(watcher, ..), (_, older_ticket, _), (newer, ..)] =
+        hands.each_mut().map(|hand| rest(&mut crew, hand, at(50), Demand::Tasks));
+    crew.woke(&hands[0], watcher);
+    crew.woke(&hands[2], newer);
+    assert!(!crew.summon(at(50)) && older_ticket.has_rung());
+}
+
+#[test]
 fn the_last_worker_lingers_once_the_tasks_are_gone_and_then_retires() {
     let (mut crew, [mut hand]) = crew(true);
     let (post, ticket, _) = rest(&mut crew, &mut hand, Time::NEVER, Demand::Tasks);
