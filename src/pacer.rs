@@ -264,7 +264,7 @@ impl Pacer {
                 break;
             }
             if now >= limit || (is_first(&line) && line.share.is_owed()) {
-                if !line.share.has_turn() {
+                if line.share.is_owed() {
                     line.meter = pacing.activity.clock.start_meter().map(|meter| (*id, meter));
                 }
                 turn_until.store(line.share.grant(*id).nanos().max(1), Relaxed);

@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
@@ -131,13 +132,15 @@ fn a_refused_thread_is_an_error_and_loses_no_accepted_task() {
 #[test]
 fn a_process_that_is_stopped_and_continued_merges_its_missed_slots() {
     if let Some(mut command) = child(&[]) {
-        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        // A group of its own, because the kernel can hang up on a group that has a stopped member.
+        let mut process = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
         assert!(lines.any(|line| line.ends_with("ready")));
         kill_process(Pid::from_child(&process), Signal::STOP).unwrap();
         thread::sleep(secs(1));
         kill_process(Pid::from_child(&process), Signal::CONT).unwrap();
-        assert!(lines.any(|line| line.contains("1 passed")) && process.wait().unwrap().success());
+        let (output, status) = (Vec::from_iter(lines).concat(), process.wait().unwrap());
+        assert!(status.success() && output.contains("1 passed"), "{status}: {output}");
         return;
     }
     let (scheduler, (sender, runs)) = (Scheduler::new(), mpsc::channel());

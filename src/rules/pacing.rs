@@ -92,10 +92,6 @@ impl Share {
         }
     }
 
-    pub(crate) fn has_turn(&self) -> bool {
-        self.turn.is_some()
-    }
-
     /// Whether a turn is there to be taken.
     pub(crate) fn is_owed(&self) -> bool {
         self.turn.is_none() && self.debt >= self.max_pause
@@ -171,6 +167,13 @@ mod tests {
     fn work_keeps_a_fifth_of_the_time_that_it_offers_to_a_busy_neighbour() {
         let us = Duration::from_micros;
         assert_eq!([1, 4000, 9_000_000].map(us).map(until_next_offer), [50, 1000, 4000].map(us));
+    }
+
+    #[test]
+    fn only_a_sleep_that_would_repay_the_whole_debt_outlasts_a_turn() {
+        let (max_pause, most) = (Duration::from_secs(1), Duration::from_millis(250));
+        let policy = Policy { resume_after: Duration::ZERO, max_pause, min_share: 0.25 };
+        assert!(!policy.outlasts_a_turn(most) && policy.outlasts_a_turn(most + crate::time::TICK));
     }
 
     #[test]
