@@ -1,4 +1,4 @@
-//! Counting the requests of a [rouille](::rouille) server, and stopping it.
+//! Counting the requests of a rouille server, and stopping it.
 //!
 //! ```
 //! use std::time::Duration;

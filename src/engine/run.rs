@@ -167,6 +167,7 @@ impl Locked<'_> {
     #[inline]
     fn close(&mut self, id: TaskId) {
         self.ledger.close(id.key);
+        self.crew.recall(id);
         self.announce();
     }
 }

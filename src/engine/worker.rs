@@ -87,7 +87,7 @@ fn work(engine: &Arc<Engine>) {
         state.crew.woke(&hand, post);
         now = state.now();
     }
-    state.crew.leave();
+    state.crew.retire();
     state.cover(now);
     drop(state);
     scope::set_employer(None);
@@ -138,7 +138,7 @@ pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit, awaited: Option<Tas
     let mut state = engine.lock();
     let now = state.now();
     let uses = run.map(|key| state.ledger.lend(key)).unwrap_or_default();
-    state.crew.leave();
+    state.crew.lend(awaited);
     if state.crew.is_empty() {
         state.summon(now.mono); // Invariant 2.
     }
@@ -151,7 +151,7 @@ pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit, awaited: Option<Tas
     state.cover(now);
     if state.crew.is_empty() {
         // No other thread is to be had, so this one does the work that it waits for.
-        state.crew.rejoin();
+        state.crew.rejoin(awaited);
         let work = if scope::is_too_deep() { None } else { state.poll(now) };
         drop(state);
         match work {
@@ -166,7 +166,7 @@ pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit, awaited: Option<Tas
         drop(state);
         clock::sleep_real(ticket, limit);
         state = engine.lock();
-        state.crew.rejoin();
+        state.crew.rejoin(awaited);
     }
     state.ledger.retake(uses);
     scope::set_run(run);

@@ -1,4 +1,4 @@
-//! Counting the requests of a [tiny_http](::tiny_http) server, and stopping it.
+//! Counting the requests of a tiny_http server, and stopping it.
 //!
 //! ```
 //! use offpeak::{CancelToken, Scheduler};

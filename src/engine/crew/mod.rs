@@ -7,9 +7,11 @@
 //! a worker *sprints*: the others leave the queue to it, and the watcher only checks that it has not
 //! stalled.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::bell::{Bell, Ticket};
+use crate::info::TaskId;
 use crate::time::Time;
 
 /// How long an unused worker stays.
@@ -62,6 +64,8 @@ pub(super) struct Crew {
     max: usize,
     /// The workers, less those that have lent out their place.
     size: usize,
+    /// How many have, by what they wait for.
+    lent: HashMap<Option<TaskId>, usize>,
     /// Woken or started, and on their way to look at the queue.
     summoned: usize,
     hired: u64,
@@ -79,6 +83,7 @@ impl Crew {
         Self {
             max,
             size: 0,
+            lent: HashMap::new(),
             summoned: 0,
             hired: 0,
             watch: None,
@@ -131,14 +136,31 @@ impl Crew {
         Hand { id: self.hired, bell: Bell::default(), streak: 0, idle_since: None }
     }
 
-    /// A worker retires, or gives up its place while its run waits for other tasks.
-    pub(super) fn leave(&mut self) {
+    pub(super) fn retire(&mut self) {
         self.size -= 1;
     }
 
-    /// A worker takes back its place. If the crew is then too large, the next to be free retires.
-    pub(super) fn rejoin(&mut self) {
-        self.size += 1;
+    /// A worker gives up its place while its run waits for a task, or for all of them.
+    pub(super) fn lend(&mut self, awaited: Option<TaskId>) {
+        self.size -= 1;
+        *self.lent.entry(awaited).or_default() += 1;
+    }
+
+    /// Gives their places back to those who wait for this task. Left to them, their stand-ins would go
+    /// on claiming runs until they got the CPU. If the crew is then too large, the next to be free retires.
+    #[inline]
+    pub(super) fn recall(&mut self, ended: TaskId) {
+        if !self.lent.is_empty() {
+            self.size += self.lent.remove(&Some(ended)).unwrap_or(0);
+        }
+    }
+
+    /// A worker takes back its place, unless it has been recalled.
+    pub(super) fn rejoin(&mut self, awaited: Option<TaskId>) {
+        if let Some(lent) = self.lent.remove(&awaited) {
+            self.size += 1;
+            self.lent.extend((lent > 1).then_some((awaited, lent - 1)));
+        }
     }
 
     #[inline]

@@ -105,6 +105,21 @@ fn a_spare_that_times_out_takes_only_itself_off_the_list() {
 }
 
 #[test]
+fn each_lent_place_comes_back_once_by_recall_or_by_rejoining() {
+    let task = TaskId { scheduler: 0, serial: 1, key: crate::info::Key::new(0) };
+    let (mut crew, _) = crew::<5>(true);
+    [Some(task), Some(task), Some(task), Some(task), None]
+        .into_iter()
+        .for_each(|awaited| crew.lend(awaited));
+    crew.rejoin(Some(task));
+    assert_eq!(crew.size, 1);
+    crew.recall(task);
+    assert_eq!(crew.size, 4);
+    [Some(task), Some(task), Some(task), None].into_iter().for_each(|awaited| crew.rejoin(awaited));
+    assert!(crew.size == 5 && crew.lent.is_empty());
+}
+
+#[test]
 fn the_last_worker_lingers_once_the_tasks_are_gone_and_then_retires() {
     let (mut crew, [mut hand]) = crew(true);
     let (post, ticket, _) = rest(&mut crew, &mut hand, Time::NEVER, Demand::Tasks);
@@ -116,6 +131,6 @@ fn the_last_worker_lingers_once_the_tasks_are_gone_and_then_retires() {
     assert!(until == at(0) + KEEP_ALIVE && !ticket.has_rung());
     crew.woke(&hand, post);
     assert!(crew.rest(&mut hand, until, Time::NEVER, Demand::None).is_none());
-    crew.leave();
+    crew.retire();
     assert!(crew.is_empty());
 }
