@@ -1,99 +1,28 @@
 //! Giving way to requests in the middle of a run.
-//!
-//! Paused pacers stand in one line. Only the first watches the traffic and the
-//! [share](crate::rules::pacing); whoever leaves the line wakes the next. So the cost of a pause
-//! does not grow with the number of tasks that are paused.
-//!
-//! Lock order: the line, then a token's family, then a bell.
 
-use std::collections::BTreeMap;
+mod line;
+
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::activity::Activity;
+use line::Line;
+pub(crate) use line::Pacing;
+
 use crate::bell::Bell;
 use crate::cancel::{CancelToken, Stops};
-use crate::clock::Meter;
 use crate::control::Control;
 use crate::error::Cancelled;
 use crate::idle;
-use crate::rules::pacing::{self, PacerId, Policy, Share};
+use crate::rules::pacing::{self, PacerId};
 use crate::rules::quiet::Idleness;
-use crate::sync::{AtomicU64, Mutex, MutexGuard, thread};
+use crate::sync::{AtomicU64, thread};
 use crate::time::Time;
 
 /// A request passes through up to three threads before it is counted, and the kernel may come back to
 /// us between any two of them.
 const YIELDS: usize = 3;
-
-/// What the pacers of one scheduler have in common.
-pub(crate) struct Pacing {
-    activity: Arc<Activity>,
-    /// Cancelled by shutdown.
-    pub(crate) closing: CancelToken,
-    policy: Policy,
-    line: Mutex<Line>,
-    /// Numbers pacers and places in the line. It orders nothing else.
-    serial: AtomicU64,
-}
-
-struct Line {
-    share: Share,
-    /// The paused, in order of arrival, each with the bell that it sleeps on.
-    places: BTreeMap<u64, Bell>,
-    /// Runs from the start of the latest turn until its owner is back, on the system's clock.
-    meter: Option<(PacerId, Meter)>,
-}
-
-impl Pacing {
-    pub(crate) fn new(activity: Arc<Activity>, policy: Policy) -> Self {
-        Self {
-            activity,
-            closing: CancelToken::new(),
-            policy,
-            line: Mutex::new(Line {
-                share: Share::new(policy),
-                places: BTreeMap::new(),
-                meter: None,
-            }),
-            serial: AtomicU64::new(0),
-        }
-    }
-
-    pub(crate) fn total_paused(&self) -> Duration {
-        self.line().0.share.total_paused()
-    }
-
-    /// Locks the line, and brings its account up to the time that is returned.
-    fn line(&self) -> (MutexGuard<'_, Line>, Time) {
-        let mut line = self.line.lock();
-        let now = self.accrue(&mut line);
-        (line, now)
-    }
-
-    fn accrue(&self, line: &mut Line) -> Time {
-        let now = self.activity.clock.now();
-        line.share.accrue(now, line.places.len());
-        now
-    }
-
-    /// Unlike an idle window, this does not count the scheduler's creation as traffic.
-    #[inline]
-    fn idleness(&self, now: Time) -> Idleness {
-        let traffic = self.activity.real_traffic();
-        traffic.map_or(Idleness::Idle, |traffic| traffic.idleness(self.policy.resume_after, now))
-    }
-}
-
-impl Line {
-    fn wake_first(&self) {
-        if let Some((_, bell)) = self.places.first_key_value() {
-            bell.notify_all();
-        }
-    }
-}
 
 /// Makes work give way to requests, on any thread.
 ///
@@ -319,42 +248,5 @@ impl fmt::Debug for Pacer {
     }
 }
 
-/// What the manual clock's view from outside cannot show.
 #[cfg(all(test, not(offpeak_loom)))]
-mod tests {
-    use super::*;
-    use crate::{ManualClock, Scheduler};
-
-    #[test]
-    fn the_core_is_offered_at_once_and_then_only_now_and_again() {
-        let clock = ManualClock::new();
-        let scheduler = Scheduler::builder().clock(clock.clone()).build();
-        let pacer = scheduler.pacer(&CancelToken::new());
-        let next_offer_after = |micros| {
-            clock.advance(Duration::from_micros(micros));
-            assert!(!pacer.should_yield());
-            pacer.0.next_offer.load(Relaxed) / 1000
-        };
-        assert_eq!([0, 49, 1].map(next_offer_after), [50, 50, 100]);
-        let _request = scheduler.request();
-        assert!(pacer.offer_core(Time::ZERO));
-    }
-
-    #[test]
-    fn a_turn_is_metered_until_its_owner_finds_the_server_quiet() {
-        let scheduler = Scheduler::builder()
-            .max_pause(Duration::from_millis(1))
-            .resume_after(Duration::ZERO)
-            .build();
-        let [owner, other] = [(); 2].map(|()| scheduler.pacer(&CancelToken::new()));
-        let metered = || owner.0.pacing.line.lock().meter.as_ref().map(|(id, _)| *id);
-        let request = scheduler.request();
-        owner.checkpoint().unwrap();
-        let _ = other.should_yield();
-        assert_eq!(metered(), Some(owner.0.id));
-        drop(request);
-        owner.0.turn_until.store(1, Relaxed);
-        owner.checkpoint().unwrap();
-        assert_eq!(metered(), None);
-    }
-}
+mod tests;
