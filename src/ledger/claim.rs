@@ -10,7 +10,7 @@ use super::{Fetch, Ledger, Teardown};
 use crate::events::Event;
 use crate::info::{Key, StartReason, TaskId};
 use crate::name::Name;
-use crate::rules::lifecycle::{Needs, Standing};
+use crate::rules::lifecycle::{Needs, Review, Standing};
 use crate::rules::quiet::{Idleness, Traffic};
 use crate::time::{Moment, Now, TICK, Time, Wall};
 
@@ -53,9 +53,7 @@ impl<J: Fetch> Ledger<J> {
             }
         }
         // Reviews only put runs back in line, so that the first due is still the first to start.
-        while let Some((review, key)) = self.holds.next_review()
-            && review <= now.mono
-        {
+        while let Some(key) = self.holds.due_for_review(now) {
             if let work @ Some(_) = self.consider(key, now, None) {
                 return work;
             }
@@ -86,10 +84,14 @@ impl<J: Fetch> Ledger<J> {
             Idleness::AfterZero => None,
         };
         let end = self.ends.first().map(|&(end, _)| end + TICK);
-        let wall = self.wall.earliest().map(Wall::from_nanos).into_iter().chain(end).min();
+        let (review, wall_review) = self.holds.next_review();
+        let wall = [self.wall.earliest().map(Wall::from_nanos), end, wall_review]
+            .into_iter()
+            .flatten()
+            .min();
         let times = [
             held,
-            self.holds.next_review().map(|(review, _)| review),
+            review,
             self.mono.earliest().map(Time::from_nanos),
             wall.map(|wall| now.mono_of(Moment::Wall(wall)).min(now.mono + wall_check)),
         ];
@@ -165,7 +167,7 @@ impl<J: Fetch> Ledger<J> {
     ) -> Option<Work<J>> {
         if self.is_cancelled(key) {
             // Left for the sweep, so that it is the cancelling call that drops the closure.
-            self.hold(key, None, Time::NEVER, now);
+            self.hold(key, None, Review::NEVER, now);
             return None;
         }
         let since = self.table[key].due_since(now);
@@ -197,7 +199,7 @@ impl<J: Fetch> Ledger<J> {
     /// Has the next poll look again at a run that is held.
     pub(super) fn reconsider(&mut self, key: Key) {
         if self.table[key].phase == Phase::Held {
-            self.holds.put(key, None, Time::ZERO);
+            self.holds.put(key, None, Review::AT_ONCE);
         }
     }
 
@@ -205,7 +207,7 @@ impl<J: Fetch> Ledger<J> {
         self.namesakes(key).iter().any(|&other| self.table[other].phase == Phase::Running)
     }
 
-    fn hold(&mut self, key: Key, needs: Option<Needs>, review: Time, now: Now) {
+    fn hold(&mut self, key: Key, needs: Option<Needs>, review: Review, now: Now) {
         if self.table[key].phase != Phase::Held {
             self.unfile(key);
             let task = &mut self.table[key];

@@ -14,9 +14,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use crate::info::Key;
-use crate::rules::lifecycle::{Lane, Needs, Uses};
+use crate::rules::lifecycle::{Lane, Needs, Review, Uses};
 use crate::rules::quiet::{Idleness, Traffic};
-use crate::time::Time;
+use crate::time::{Now, Time, Wall};
 
 /// Numbers runs in the order that they came due.
 type Place = u64;
@@ -35,7 +35,7 @@ struct Run {
     place: Place,
     /// `None` for a run that is in no line, because it is paused or waits for a namesake.
     needs: Option<Needs>,
-    review: Time,
+    review: Review,
 }
 
 struct Line {
@@ -50,6 +50,7 @@ pub(super) struct Holds {
     posts: BTreeMap<(Gate, Place), Needs>,
     /// When a cap or a `skip_if_late` limit passes.
     reviews: BTreeSet<(Time, Key)>,
+    wall_reviews: BTreeSet<(Wall, Key)>,
     /// The runs in progress in each busy lane. Only [`Lane::Idle`] can have several.
     lanes: HashMap<Lane, usize>,
     idle_runs: usize,
@@ -64,6 +65,7 @@ impl Holds {
             lines: HashMap::new(),
             posts: BTreeMap::new(),
             reviews: BTreeSet::new(),
+            wall_reviews: BTreeSet::new(),
             lanes: HashMap::new(),
             idle_runs: 0,
             idle_workers,
@@ -71,7 +73,7 @@ impl Holds {
     }
 
     /// Holds a run. One that is already held keeps its place.
-    pub(super) fn put(&mut self, key: Key, mut needs: Option<Needs>, review: Time) {
+    pub(super) fn put(&mut self, key: Key, mut needs: Option<Needs>, review: Review) {
         // A free lane is left out, or runs with a lane each would have a line each. The run is
         // considered in full before it starts, and comes back here if the lane is taken by then.
         if let Some(needs) = &mut needs {
@@ -79,9 +81,8 @@ impl Holds {
         }
         let place = self.remove(key).unwrap_or(self.next_place);
         self.next_place += 1;
-        if review != Time::NEVER {
-            self.reviews.insert((review, key));
-        }
+        self.reviews.extend((review.mono != Time::NEVER).then_some((review.mono, key)));
+        self.wall_reviews.extend((review.wall != Wall::NEVER).then_some((review.wall, key)));
         if let Some(needs) = &needs {
             let new = || Line { runs: BTreeMap::new(), post: (Gate::Open, Place::MAX) };
             let line = self.lines.entry(needs.clone()).or_insert_with(new);
@@ -95,7 +96,8 @@ impl Holds {
 
     pub(super) fn remove(&mut self, key: Key) -> Option<Place> {
         let Run { place, needs, review } = self.runs.remove(&key)?;
-        self.reviews.remove(&(review, key));
+        self.reviews.remove(&(review.mono, key));
+        self.wall_reviews.remove(&(review.wall, key));
         if let Some(needs) = needs
             && let Some(line) = self.lines.get_mut(&needs)
         {
@@ -134,8 +136,20 @@ impl Holds {
     }
 
     #[inline]
-    pub(super) fn next_review(&self) -> Option<(Time, Key)> {
-        self.reviews.first().copied()
+    pub(super) fn due_for_review(&self, now: Now) -> Option<Key> {
+        let mono = self.reviews.first().filter(|(time, _)| *time <= now.mono).map(|&(_, key)| key);
+        mono.or(self
+            .wall_reviews
+            .first()
+            .filter(|(time, _)| *time <= now.wall)
+            .map(|&(_, key)| key))
+    }
+
+    pub(super) fn next_review(&self) -> (Option<Time>, Option<Wall>) {
+        (
+            self.reviews.first().map(|&(time, _)| time),
+            self.wall_reviews.first().map(|&(time, _)| time),
+        )
     }
 
     /// When, as far as traffic goes, [`first_clear`](Self::first_clear) is next worth a call.

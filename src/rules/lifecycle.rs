@@ -52,7 +52,26 @@ pub(crate) enum Standing {
     /// `skip_if_late` applies.
     Late,
     /// It may start once it has what it needs. That can change at `review`.
-    Good { needs: Needs, review: Time },
+    Good { needs: Needs, review: Review },
+}
+
+/// When a held run must be judged again: at whichever of these comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Review {
+    pub(crate) mono: Time,
+    pub(crate) wall: Wall,
+}
+
+impl Review {
+    pub(crate) const NEVER: Self = Self { mono: Time::NEVER, wall: Wall::NEVER };
+    pub(crate) const AT_ONCE: Self = Self { mono: Time::ZERO, ..Self::NEVER };
+
+    fn or_at(self, moment: Moment) -> Self {
+        match moment {
+            Moment::Mono(time) => Self { mono: self.mono.min(time), ..self },
+            Moment::Wall(time) => Self { wall: self.wall.min(time), ..self },
+        }
+    }
 }
 
 /// A slot, and the jitter drawn for it.
@@ -160,7 +179,8 @@ impl Plan {
         free.lane.take_if(|lane| *lane == Lane::Idle && waiting.is_none());
         Standing::Good {
             needs: Needs { free, quiet: waiting.map(|(quiet, _)| quiet) },
-            review: waiting.map_or(late_at, |(_, cap)| cap.min(late_at)),
+            review: Review { mono: waiting.map_or(Time::NEVER, |(_, cap)| cap), ..Review::NEVER }
+                .or_at(late_at),
         }
     }
 
@@ -269,18 +289,17 @@ impl Plan {
     }
 
     /// When the due run becomes too late to start, or `None` if it already is.
-    fn late_at(&mut self, now: Now) -> Option<Time> {
+    fn late_at(&mut self, now: Now) -> Option<Moment> {
         let exempt = self.is_urged() || self.retry_at.is_some();
         let (Some(limit), Some(slot), false) = (self.terms.skip_if_late, self.slot, exempt) else {
-            return Some(Time::NEVER);
+            return Some(Moment::Mono(Time::NEVER));
         };
         if let Some(latest) = self.cadence.latest(slot.plain, now) {
             // The run is due already, so the jitter of the slot that it now stands for has passed.
             let jitter = self.draw_jitter(latest, now).min(now.since(latest)?);
             self.slot = Some(Slot { plain: latest, jitter });
         }
-        let late = now.since(self.slot?.due()).unwrap_or_default();
-        limit.checked_sub(late).map(|left| now.mono + left + TICK)
+        Some(self.slot?.due() + limit + TICK).filter(|&late_at| now.since(late_at).is_none())
     }
 
     fn set_slot(&mut self, plain: Option<Moment>, now: Now) {

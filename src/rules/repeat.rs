@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[cfg(feature = "cron")]
 use super::cron::Cron;
-use crate::time::{Moment, Now};
+use crate::time::{Moment, Now, TICK};
 
 #[derive(Debug)]
 pub(crate) enum Cadence {
@@ -23,8 +23,12 @@ impl Cadence {
         match self {
             Self::Once => None,
             Self::Grid(period) => {
-                let late = now.since(slot).unwrap_or_default();
-                Some(Moment::Mono(now.mono + (*period - remainder(late, *period))))
+                let wait = match now.since(slot) {
+                    Some(late) => *period - remainder(late, *period),
+                    // The wall clock has stepped back behind a first slot that had come.
+                    None => remainder(now.wall_of(slot).since(now.wall + TICK), *period) + TICK,
+                };
+                Some(Moment::Mono(now.mono + wait))
             }
             Self::Delay(delay) => Some(Moment::Mono(now.mono + *delay)),
             #[cfg(feature = "cron")]

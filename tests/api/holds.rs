@@ -212,3 +212,16 @@ fn nothing_starts_after_until_even_at_a_cap() {
     rig.clock.advance(secs(5) + TICK);
     assert_eq!((rig.trace().as_str(), outcome(&late)), ("just@5", Some(Outcome::Skipped)));
 }
+
+#[test]
+fn a_held_run_is_skipped_as_soon_as_a_step_of_the_wall_clock_makes_it_late() {
+    let rig = Rig::new();
+    let _request = rig.scheduler.request();
+    let task = rig.task("a").at(rig.wall_in(1)).when_idle(ZERO, NEVER).skip_if_late(HOUR);
+    let handle = task.spawn(rig.quick()).unwrap();
+    rig.advance(1);
+    rig.clock.set_wall(rig.wall_in(3600));
+    assert_eq!(outcome(&handle), None);
+    rig.clock.set_wall(rig.wall_in(1));
+    assert_eq!(outcome(&handle), Some(Outcome::Skipped));
+}

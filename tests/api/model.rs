@@ -318,11 +318,20 @@ impl Reference {
             else {
                 continue;
             };
+            if task.urged || task.tried > 0 {
+                continue;
+            }
+            let behind = (self.now - self.mono(slot)).max(0);
             let late = match task.spec.every {
-                Some((period, false)) => (self.now - self.mono(slot)).max(0) % (2 * period),
-                _ => self.now - self.mono(slot),
+                Some((period, false)) => behind % (2 * period),
+                _ => behind,
             };
-            if late > 2 * limit && !task.urged && task.tried == 0 {
+            // The run now stands for the latest slot.
+            self.tasks[index].slot = Some(match slot {
+                When::Mono(time) => When::Mono(time + behind - late),
+                When::Wall(time) => When::Wall(time + behind - late),
+            });
+            if late > 2 * limit {
                 self.pass_slot(index);
                 let task = &self.tasks[index];
                 let next = task.slot.filter(|&slot| self.allowed(task, slot));
@@ -335,9 +344,9 @@ impl Reference {
 
     fn pass_slot(&mut self, index: usize) {
         let task = &self.tasks[index];
-        let late = task.slot.map_or(0, |slot| (self.now - self.mono(slot)).max(0));
+        let late = task.slot.map_or(0, |slot| self.now - self.mono(slot));
         self.tasks[index].slot = task.spec.every.map(|(period, fixed)| {
-            When::Mono(self.now + 2 * period - if fixed { 0 } else { late % (2 * period) })
+            When::Mono(self.now + 2 * period - if fixed { 0 } else { late.rem_euclid(2 * period) })
         });
     }
 

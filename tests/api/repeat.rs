@@ -224,3 +224,15 @@ fn a_schedule_can_be_built_from_optional_values() {
         assert_eq!(spawned.unwrap().info().runs, runs, "combination {given}");
     }
 }
+
+#[test]
+fn a_step_back_behind_a_held_first_run_keeps_the_phase_that_at_set() {
+    let rig = Rig::new();
+    let handle = rig.task("a").at(rig.wall_in(3)).every(secs(10)).spawn(rig.quick()).unwrap();
+    handle.pause();
+    rig.advance(5);
+    rig.clock.set_wall(rig.clock.wall() - HOUR);
+    handle.resume();
+    rig.advance(20);
+    assert_eq!(rig.trace(), "a@5 a@13 a@23");
+}
