@@ -40,7 +40,7 @@ impl SchedulerBuilder {
     }
 
     /// The fraction of the time, from 0 to 1, that work gets under traffic that does not let up. All
-    /// tasks take turns in it. Default: 0.1.
+    /// tasks take turns in it, and time that requests take from a turn is made up. Default: 0.1.
     ///
     /// A value outside that range is logged as a warning, and the nearest bound is used (0 for NaN).
     pub fn min_share(mut self, share: f64) -> Self {
