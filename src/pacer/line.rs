@@ -27,6 +27,9 @@ pub(crate) struct Pacing {
     pub(super) line: Mutex<Line>,
     /// Numbers pacers and places in the line. It orders nothing else.
     pub(super) serial: AtomicU64,
+    /// When the core is next offered. It is shared, or beside a busy neighbour every short task would
+    /// give away time slices of its own. A hint that guards no other data, so it is `Relaxed`.
+    pub(super) next_offer: AtomicU64,
 }
 
 pub(super) struct Line {
@@ -49,6 +52,7 @@ impl Pacing {
                 meter: None,
             }),
             serial: AtomicU64::new(0),
+            next_offer: AtomicU64::new(0),
         }
     }
 

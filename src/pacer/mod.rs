@@ -48,21 +48,19 @@ const YIELDS: usize = 3;
 #[derive(Clone)]
 pub struct Pacer(Arc<Inner>);
 
-/// The two times are hints that guard no other data, so they are `Relaxed`.
 struct Inner {
     pacing: Arc<Pacing>,
     control: Arc<Control>,
     id: PacerId,
-    next_offer: AtomicU64,
     /// Until when it runs whatever the traffic. Zero if it has no turn to end.
+    /// A hint that guards no other data, so it is `Relaxed`.
     turn_until: AtomicU64,
 }
 
 impl Pacer {
     pub(crate) fn new(pacing: Arc<Pacing>, control: Arc<Control>) -> Self {
         let id = PacerId(pacing.serial.fetch_add(1, Relaxed));
-        let (next_offer, turn_until) = (AtomicU64::new(0), AtomicU64::new(0));
-        Self(Arc::new(Inner { pacing, control, id, next_offer, turn_until }))
+        Self(Arc::new(Inner { pacing, control, id, turn_until: AtomicU64::new(0) }))
     }
 
     /// Offers the core to other threads, then pauses while the server is busy.
@@ -151,7 +149,7 @@ impl Pacer {
     /// counted until its thread has run, so this offers the core before it says no.
     #[inline]
     fn meets_traffic(&self) -> bool {
-        let Inner { pacing, next_offer, turn_until, .. } = &*self.0;
+        let Inner { pacing, turn_until, .. } = &*self.0;
         let now = pacing.activity.clock.now();
         if now.nanos() < turn_until.load(Relaxed) {
             return false;
@@ -160,19 +158,21 @@ impl Pacer {
             return true;
         }
         self.0.give_up_turn();
-        now.nanos() >= next_offer.load(Relaxed) && self.offer_core(now)
+        now.nanos() >= pacing.next_offer.load(Relaxed) && self.offer_core(now)
     }
 
     /// Yields, and says whether that brought a request to light.
     fn offer_core(&self, start: Time) -> bool {
-        let Inner { pacing, next_offer, .. } = &*self.0;
+        let pacing = &self.0.pacing;
         let mut now = start;
         let found = (0..YIELDS).any(|_| {
             thread::yield_now();
             now = pacing.activity.clock.now();
             pacing.idleness(now) != Idleness::Idle
         });
-        next_offer.store((now + pacing::until_next_offer(now.since(start))).nanos(), Relaxed);
+        pacing
+            .next_offer
+            .store((now + pacing::until_next_offer(now.since(start))).nanos(), Relaxed);
         found
     }
 

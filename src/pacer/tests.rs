@@ -4,14 +4,14 @@ use super::*;
 use crate::{ManualClock, Scheduler};
 
 #[test]
-fn the_core_is_offered_at_once_and_then_only_now_and_again() {
+fn the_core_is_offered_at_once_and_then_only_now_and_again_by_all_pacers_together() {
     let clock = ManualClock::new();
     let scheduler = Scheduler::builder().clock(clock.clone()).build();
     let pacer = scheduler.pacer(&CancelToken::new());
     let next_offer_after = |micros| {
         clock.advance(Duration::from_micros(micros));
-        assert!(!pacer.should_yield());
-        pacer.0.next_offer.load(Relaxed) / 1000
+        assert!(!scheduler.pacer(&CancelToken::new()).should_yield());
+        pacer.0.pacing.next_offer.load(Relaxed) / 1000
     };
     assert_eq!([0, 49, 1].map(next_offer_after), [50, 50, 100]);
     let _request = scheduler.request();
