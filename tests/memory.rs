@@ -65,7 +65,8 @@ fn endless_use_of_one_token_and_one_scheduler_keeps_nothing() {
         let task = || scheduler.task(&child, n.to_string());
         task().after(HOUR).spawn(|_| Ok(())).unwrap().cancel();
         let held = task().unique(OnDuplicate::Keep).lane(n.to_string()).when_idle(secs(1), HOUR);
-        held.until(clock.wall() + HOUR).spawn(|ctx| Ok(ctx.checkpoint()?)).unwrap();
+        // A sleep makes the run its token and pacer, as a checkpoint would, but does not yield the core.
+        held.until(clock.wall() + HOUR).spawn(|ctx| Ok(ctx.sleep(Duration::ZERO)?)).unwrap();
         scheduler.schedule(&root, "a", secs(1), HOUR, |ctx| Ok(ctx.sleep(secs(1))?)).unwrap();
         drop((scheduler.request(), child.receiver(), root.receiver(), scheduler.events()));
         assert!(!root.wait_timeout(Duration::ZERO));
