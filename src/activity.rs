@@ -6,8 +6,8 @@
 //!    other request had ended. So whoever sees a zero count sees a stamp that is late enough, and
 //!    idle is never reported early.
 //! 2. Only the one request in flight stamps, so stamps never race, and never go backwards.
-//! 3. A listener's flag is set only while the count is above zero, and is cleared by the same
-//!    exchange that takes the count to zero. So a flagged listener always gets its broadcast, and
+//! 3. A waiters's flag is set only while the count is above zero, and is cleared by the same
+//!    exchange that takes the count to zero. So a flagged waiters always gets its broadcast, and
 //!    with no flag set a request takes no lock.
 
 use std::fmt;
@@ -15,20 +15,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use crate::bell::Bell;
 use crate::clock::Clock;
 use crate::contain::report;
+use crate::event_count::EventCount;
 use crate::rules::quiet::Traffic;
 use crate::sync::AtomicU64;
 use crate::time::Time;
 
-/// The count of requests in flight, a generation counter and a flag for each [`Listener`].
+/// The count of requests in flight, a generation counter and a flag for each [`Waiters`].
 #[derive(Clone, Copy)]
 struct Word(u64);
 
 impl Word {
     const COUNT: u64 = u32::MAX as u64;
-    const FLAGS: u64 = Listener::Sleepers as u64 | Listener::Workers as u64;
+    const FLAGS: u64 = Waiters::Sleepers as u64 | Waiters::Workers as u64;
     /// The top bits, so that the counter wraps harmlessly.
     const GENERATION: u64 = 1 << 34;
 
@@ -36,8 +36,8 @@ impl Word {
         (self.0 & Self::COUNT) as usize
     }
 
-    fn has(self, listener: Listener) -> bool {
-        self.0 & listener as u64 != 0
+    fn has(self, waiters: Waiters) -> bool {
+        self.0 & waiters as u64 != 0
     }
 
     /// One request fewer, and the next generation. The generation is what reveals a request that
@@ -52,7 +52,7 @@ impl Word {
 /// waking a worker for a new timer does not wake every sleeper too.
 #[derive(Clone, Copy)]
 #[repr(u64)]
-pub(crate) enum Listener {
+pub(crate) enum Waiters {
     Sleepers = 1 << 32,
     Workers = 1 << 33,
 }
@@ -65,8 +65,8 @@ pub(crate) struct Activity {
     busy_since: AtomicU64,
     pub(crate) clock: Clock,
     created: Time,
-    sleepers: Bell,
-    workers: Bell,
+    sleepers: EventCount,
+    workers: EventCount,
 }
 
 impl Activity {
@@ -77,8 +77,8 @@ impl Activity {
             busy_since: AtomicU64::new(0),
             created: clock.now(),
             clock,
-            sleepers: Bell::default(),
-            workers: Bell::default(),
+            sleepers: EventCount::default(),
+            workers: EventCount::default(),
         }
     }
 
@@ -104,33 +104,33 @@ impl Activity {
                 _ => {}
             }
             // `Release` publishes the stamp to the `Acquire` in `load`. `Acquire` orders our next
-            // stamp after the ends before it, and our broadcast after the listener's ticket.
+            // stamp after the ends before it, and our broadcast after the waiters's listener.
             match self.word.compare_exchange(word.0, word.after_end().0, AcqRel, Acquire) {
                 Ok(_) => break,
                 Err(current) => word = Word(current),
             }
         }
         if word.count() == 1 {
-            for listener in [Listener::Sleepers, Listener::Workers] {
-                if word.has(listener) {
-                    self.bell(listener).notify_all();
+            for waiters in [Waiters::Sleepers, Waiters::Workers] {
+                if word.has(waiters) {
+                    self.event(waiters).notify_all();
                 }
             }
         }
     }
 
-    /// Asks for a broadcast on the listener's bell when the count reaches zero. False if it is zero
-    /// already. Take the ticket first.
-    pub(crate) fn listen(&self, listener: Listener) -> bool {
-        let flag = |word| (Word(word).count() > 0).then_some(word | listener as u64);
+    /// Asks for a broadcast on the waiters's event when the count reaches zero. False if it is zero
+    /// already. Take the listener first.
+    pub(crate) fn notify_at_zero(&self, waiters: Waiters) -> bool {
+        let flag = |word| (Word(word).count() > 0).then_some(word | waiters as u64);
         // Pairs with the exchange in `request_ended` (invariant 3).
         self.word.fetch_update(AcqRel, Acquire, flag).is_ok()
     }
 
-    pub(crate) fn bell(&self, listener: Listener) -> &Bell {
-        match listener {
-            Listener::Sleepers => &self.sleepers,
-            Listener::Workers => &self.workers,
+    pub(crate) fn event(&self, waiters: Waiters) -> &EventCount {
+        match waiters {
+            Waiters::Sleepers => &self.sleepers,
+            Waiters::Workers => &self.workers,
         }
     }
 
@@ -209,17 +209,17 @@ mod tests {
 
     #[test]
     fn each_end_makes_a_new_word_and_the_last_clears_the_flags() {
-        let one_left = Word(2 + Listener::Sleepers as u64 + Listener::Workers as u64).after_end();
+        let one_left = Word(2 + Waiters::Sleepers as u64 + Waiters::Workers as u64).after_end();
         assert!(
             one_left.count() == 1
-                && one_left.has(Listener::Sleepers)
-                && one_left.has(Listener::Workers)
+                && one_left.has(Waiters::Sleepers)
+                && one_left.has(Waiters::Workers)
         );
         let none_left = one_left.after_end();
         assert!(
             none_left.count() == 0
-                && !none_left.has(Listener::Sleepers)
-                && !none_left.has(Listener::Workers)
+                && !none_left.has(Waiters::Sleepers)
+                && !none_left.has(Waiters::Workers)
         );
         assert_ne!(Word(one_left.0 + 1).after_end().0, one_left.0, "a request came and went");
     }
@@ -228,14 +228,17 @@ mod tests {
     fn only_the_last_end_broadcasts_and_only_to_those_who_asked() {
         let activity = Activity::new(Clock::new(None));
         let [sleepers, workers] =
-            [Listener::Sleepers, Listener::Workers].map(|to| activity.bell(to).ticket());
-        assert!(!activity.listen(Listener::Workers));
+            [Waiters::Sleepers, Waiters::Workers].map(|to| activity.event(to).listen());
+        assert!(!activity.notify_at_zero(Waiters::Workers));
         activity.request_started();
         activity.request_started();
-        assert!(activity.listen(Listener::Sleepers) && activity.listen(Listener::Sleepers));
+        assert!(
+            activity.notify_at_zero(Waiters::Sleepers)
+                && activity.notify_at_zero(Waiters::Sleepers)
+        );
         activity.request_ended();
-        assert!(!sleepers.has_rung());
+        assert!(!sleepers.is_notified());
         activity.request_ended();
-        assert!(sleepers.has_rung() && !workers.has_rung());
+        assert!(sleepers.is_notified() && !workers.is_notified());
     }
 }

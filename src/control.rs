@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::bell::Bell;
-use crate::cancel::{CancelToken, Stops};
+use crate::cancel::{CancelPair, CancelToken};
 use crate::clock::Clock;
+use crate::event_count::EventCount;
 use crate::sync::AtomicBool;
 use crate::time::Time;
 
@@ -13,12 +13,12 @@ pub(crate) struct Control {
     pub(crate) token: CancelToken,
     /// The `Release` in `set_paused` pairs with the `Acquire` in `is_paused`.
     paused: AtomicBool,
-    resumed: Bell,
+    resumed: EventCount,
 }
 
 impl Control {
     pub(crate) fn new(token: CancelToken, paused: bool) -> Self {
-        Self { token, paused: AtomicBool::new(paused), resumed: Bell::default() }
+        Self { token, paused: AtomicBool::new(paused), resumed: EventCount::default() }
     }
 
     #[inline]
@@ -32,13 +32,13 @@ impl Control {
     }
 
     /// Blocks until the task is resumed or a token is cancelled.
-    pub(crate) fn wait_while_paused(&self, clock: &Clock, stops: Stops<'_>) {
+    pub(crate) fn wait_while_paused(&self, clock: &Clock, cancel: CancelPair<'_>) {
         loop {
-            let ticket = self.resumed.ticket();
-            if !self.is_paused() || stops.any() {
+            let listener = self.resumed.listen();
+            if !self.is_paused() || cancel.any() {
                 return;
             }
-            stops.sleep(clock, &ticket, Time::NEVER);
+            cancel.sleep(clock, &listener, Time::NEVER);
         }
     }
 }

@@ -79,9 +79,9 @@ mod pacer;
 mod rules;
 
 // Leaves.
-mod bell;
 mod contain;
 mod error;
+mod event_count;
 mod events;
 mod info;
 mod name;

@@ -8,7 +8,7 @@
 //!    fires exactly once, or is removed first.
 //! 3. Callbacks run after every sleeper has been woken, and outside the lock.
 //!
-//! Lock order: the family, then a bell.
+//! Lock order: the family, then an event count.
 
 mod tree;
 
@@ -22,8 +22,8 @@ use crossbeam_channel::Receiver;
 use tree::{Brackets, Tree};
 pub(crate) use tree::{Callback, Watcher};
 
-use crate::bell::{Bell, Limit, Ticket};
 use crate::clock::{self, Clock};
+use crate::event_count::{Deadline, EventCount, Listener};
 use crate::sync::{AtomicBool, Mutex};
 use crate::time::Time;
 
@@ -104,16 +104,16 @@ impl CancelToken {
     /// Blocks until the token is cancelled or `timeout` has passed, in real time. Returns whether
     /// it is cancelled.
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
-        let limit = Limit::after(Instant::now(), timeout);
-        let bell = Bell::default();
-        let _watch = self.watch(Watcher::Ring(bell.clone()));
+        let limit = Deadline::after(Instant::now(), timeout);
+        let event = EventCount::default();
+        let _watch = self.watch(Watcher::Notify(event.clone()));
         loop {
-            let ticket = bell.ticket();
+            let listener = event.listen();
             let cancelled = self.is_cancelled();
             if cancelled || limit.has_passed() {
                 return cancelled;
             }
-            clock::sleep_real(&ticket, limit);
+            clock::sleep_real(&listener, limit);
         }
     }
 
@@ -233,19 +233,19 @@ impl fmt::Debug for CancelReceiver {
 
 /// The tokens that cut a wait short: the caller's own, and the scheduler's for shutdown.
 #[derive(Clone, Copy)]
-pub(crate) struct Stops<'a>(pub(crate) [&'a CancelToken; 2]);
+pub(crate) struct CancelPair<'a>(pub(crate) [&'a CancelToken; 2]);
 
-impl Stops<'_> {
+impl CancelPair<'_> {
     #[inline]
     pub(crate) fn any(self) -> bool {
         self.0.iter().any(|token| token.is_cancelled())
     }
 
-    /// Sleeps until the ticket's bell rings, `clock` shows `until` or a token is cancelled.
-    pub(crate) fn sleep(self, clock: &Clock, ticket: &Ticket, until: Time) {
-        let watches = self.0.map(|token| token.watch(Watcher::Ring(ticket.bell().clone())));
+    /// Sleeps until the listener's event is notified, `clock` shows `until` or a token is cancelled.
+    pub(crate) fn sleep(self, clock: &Clock, listener: &Listener, until: Time) {
+        let watches = self.0.map(|token| token.watch(Watcher::Notify(listener.event().clone())));
         if watches.iter().all(Option::is_some) {
-            clock.sleep(ticket, until);
+            clock.sleep(listener, until);
         }
     }
 }

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use crossbeam_channel::Sender;
 use slab::Slab;
 
-use crate::bell::Bell;
+use crate::event_count::EventCount;
 use crate::sync::AtomicBool;
 
 /// Below this many entries, memory is not worth giving back.
@@ -20,7 +20,7 @@ const SMALL: usize = 64;
 
 /// What to do when a token is cancelled.
 pub(crate) enum Watcher {
-    Ring(Bell),
+    Notify(EventCount),
     Disconnect(#[expect(dead_code, reason = "dropping it is the signal")] Sender<()>),
     Call(Callback),
 }
@@ -86,7 +86,7 @@ impl Tree {
                 // Pairs with `Acquire` in `CancelToken::is_cancelled`.
                 Entry::Open { cancelled, .. } => cancelled.store(true, Release),
                 entry => match mem::replace(entry, Entry::Blank) {
-                    Entry::Watcher(Watcher::Ring(bell)) => bell.notify_all(),
+                    Entry::Watcher(Watcher::Notify(event)) => event.notify_all(),
                     Entry::Watcher(Watcher::Call(callback)) => callbacks.push(callback),
                     _ => {}
                 },

@@ -12,7 +12,7 @@ pub(crate) use meter::Meter;
 use timeline::{Role, Timeline};
 pub(crate) use timeline::{Seat, Seated};
 
-use crate::bell::{Limit, Ticket};
+use crate::event_count::{Deadline, Listener};
 use crate::name::Name;
 use crate::time::{Moment, Now, Time, Wall};
 
@@ -103,16 +103,16 @@ impl Clock {
         }
     }
 
-    /// Sleeps until the ticket's bell rings or this clock shows `until`.
-    pub(crate) fn sleep(&self, ticket: &Ticket, until: Time) {
+    /// Sleeps until the listener's event is notified or this clock shows `until`.
+    pub(crate) fn sleep(&self, listener: &Listener, until: Time) {
         match self {
-            Self::System { .. } if until == Time::NEVER => sleep_real(ticket, Limit::NONE),
+            Self::System { .. } if until == Time::NEVER => sleep_real(listener, Deadline::NONE),
             Self::System { origin } => {
-                sleep_real(ticket, Limit::after(*origin, until.since(Time::ZERO)));
+                sleep_real(listener, Deadline::after(*origin, until.since(Time::ZERO)));
             }
             Self::Manual(timeline) => {
                 let _visit = self.visit();
-                timeline::sleep(ticket, Limit::NONE, Some((timeline, until)));
+                timeline::sleep(listener, Deadline::NONE, Some((timeline, until)));
             }
         }
     }
@@ -143,7 +143,7 @@ impl Clock {
     }
 }
 
-/// Sleeps until the ticket's bell rings or `limit` passes, whatever clock is in use.
-pub(crate) fn sleep_real(ticket: &Ticket, limit: Limit) {
-    timeline::sleep(ticket, limit, None);
+/// Sleeps until the listener's event is notified or `limit` passes, whatever clock is in use.
+pub(crate) fn sleep_real(listener: &Listener, limit: Deadline) {
+    timeline::sleep(listener, limit, None);
 }

@@ -3,12 +3,12 @@
 //! # Invariants
 //!
 //! 1. A thread has a seat from before it is spawned until it has nothing left to do.
-//! 2. A seat is settled while its thread sleeps on a ticket that has not rung. It is thus the
+//! 2. A seat is settled while its thread sleeps on a listener that has not been notified. It is thus the
 //!    waker that unsettles a sleeper, and there is no gap before the sleeper gets the CPU.
 //! 3. A thread needs the roll's lock to fall asleep. One pass over the roll under that lock
 //!    therefore cannot miss a thread that woke another and then slept itself.
 //!
-//! Lock order: the roll, then a bell.
+//! Lock order: the roll, then an event count.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use slab::Slab;
 
-use crate::bell::{Limit, Ticket};
+use crate::event_count::{Deadline, Listener};
 use crate::name::Name;
 use crate::sync::{AtomicU64, Condvar, Mutex, MutexGuard, thread_local};
 use crate::time::Time;
@@ -63,7 +63,7 @@ enum Status {
         since: Instant,
     },
     Asleep {
-        ticket: Ticket,
+        listener: Listener,
         until: Time,
     },
     /// A task that is itself moving the clock.
@@ -76,7 +76,7 @@ impl Status {
     }
 
     fn is_settled(&self) -> bool {
-        matches!(self, Self::Asleep { ticket, .. } if !ticket.has_rung())
+        matches!(self, Self::Asleep { listener, .. } if !listener.is_notified())
     }
 }
 
@@ -211,14 +211,14 @@ impl Settled<'_> {
     }
 
     fn wake(&self, by: Time) {
-        for (ticket, _) in self.sleepers().filter(|&(_, until)| until <= by) {
-            ticket.bell().notify_all();
+        for (listener, _) in self.sleepers().filter(|&(_, until)| until <= by) {
+            listener.event().notify_all();
         }
     }
 
-    fn sleepers(&self) -> impl Iterator<Item = (&Ticket, Time)> {
+    fn sleepers(&self) -> impl Iterator<Item = (&Listener, Time)> {
         self.roll.members.iter().filter_map(|(_, member)| match &member.status {
-            Status::Asleep { ticket, until } => Some((ticket, *until)),
+            Status::Asleep { listener, until } => Some((listener, *until)),
             _ => None,
         })
     }
@@ -257,9 +257,9 @@ fn my_seats() -> Vec<(Arc<Timeline>, usize)> {
     SEATS.try_with(|seats| seats.borrow().clone()).unwrap_or_default()
 }
 
-/// Sleeps on `ticket`, marked as asleep on every roll that the thread is on. `alarm` asks one of
-/// those clocks to ring at a time.
-pub(super) fn sleep(ticket: &Ticket, limit: Limit, alarm: Option<(&Arc<Timeline>, Time)>) {
+/// Sleeps on `listener`, marked as asleep on every roll that the thread is on. `alarm` asks one of
+/// those clocks to wake it at a time.
+pub(super) fn sleep(listener: &Listener, limit: Deadline, alarm: Option<(&Arc<Timeline>, Time)>) {
     let seats = my_seats();
     let mut overdue = false;
     for (timeline, key) in &seats {
@@ -268,12 +268,12 @@ pub(super) fn sleep(ticket: &Ticket, limit: Limit, alarm: Option<(&Arc<Timeline>
         let mut roll = timeline.roll.lock();
         overdue |= until <= timeline.now();
         if !overdue {
-            roll.members[*key].status = Status::Asleep { ticket: ticket.clone(), until };
+            roll.members[*key].status = Status::Asleep { listener: listener.clone(), until };
             timeline.changed.notify_all();
         }
     }
     if !overdue {
-        ticket.block(limit);
+        listener.block(limit);
     }
     for (timeline, key) in &seats {
         timeline.roll.lock().members[*key].status = Status::awake();

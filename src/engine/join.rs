@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::worker::sleep_for_tasks;
 use super::{Engine, scope};
-use crate::bell::Limit;
 use crate::cancel::CancelToken;
 use crate::contain::report;
 use crate::error::ShutdownTimeout;
+use crate::event_count::Deadline;
 use crate::info::{Outcome, TaskId};
 
 /// Who is waiting, and for what.
@@ -68,7 +68,7 @@ impl Waits {
 }
 
 impl Engine {
-    pub(crate) fn wait_for_task(self: &Arc<Self>, id: TaskId, limit: Limit) -> Option<Outcome> {
+    pub(crate) fn wait_for_task(self: &Arc<Self>, id: TaskId, limit: Deadline) -> Option<Outcome> {
         let mut inside = scope::tasks();
         assert!(!inside.contains(&id), "task {id} waits on its own handle, and would never end");
         // The sweep that would end the task may be further up this thread's stack.
@@ -76,7 +76,7 @@ impl Engine {
             self.cancel(id);
         }
         // A wait with a limit ends by itself, so nobody has to excuse it.
-        inside.retain(|task| task.scheduler == self.serial && limit == Limit::NONE);
+        inside.retain(|task| task.scheduler == self.serial && limit == Deadline::NONE);
 
         let mut state = self.lock();
         state.waits.begin(&inside, Awaited::Task(id));
@@ -84,13 +84,13 @@ impl Engine {
             state.announce();
         }
         let outcome = loop {
-            let ticket = match state.ledger.outcome(id.key) {
+            let listener = match state.ledger.outcome(id.key) {
                 Ok(outcome) => break Some(outcome),
                 Err(_) if limit.has_passed() => break None,
-                Err(ticket) => ticket,
+                Err(listener) => listener,
             };
             drop(state);
-            sleep_for_tasks(&ticket, limit, Some(id));
+            sleep_for_tasks(&listener, limit, Some(id));
             state = self.lock();
         };
         state.waits.end(&inside, Awaited::Task(id));
@@ -99,7 +99,7 @@ impl Engine {
 
     /// Waits until every task has ended, and then joins the threads in the registry. From inside a
     /// task it waits only for the tasks that can end without it, and joins nothing.
-    pub(crate) fn join(self: &Arc<Self>, limit: Limit) -> Result<(), ShutdownTimeout> {
+    pub(crate) fn join(self: &Arc<Self>, limit: Deadline) -> Result<(), ShutdownTimeout> {
         // A destructor that waits drops the closures still to be dropped, whose destructors may wait in
         // turn. Deep down, the call leaves them to its callers.
         if scope::is_too_deep() {
@@ -118,7 +118,7 @@ impl Engine {
         state.waits.begin(&inside, Awaited::All);
         state.announce();
         let result = loop {
-            let ticket = self.settled.ticket();
+            let listener = self.settled.listen();
             let excused = if outside { HashSet::new() } else { state.waits.excused() };
             let tasks_ended = state.ledger.stats.live <= excused.len();
             if tasks_ended && (!outside || state.threads.all_joined()) {
@@ -143,7 +143,7 @@ impl Engine {
             }
             drop(state);
             // Threads that have no task left are about to exit, and are worth a moment more.
-            sleep_for_tasks(&ticket, if tasks_ended { Limit::NONE } else { limit }, None);
+            sleep_for_tasks(&listener, if tasks_ended { Deadline::NONE } else { limit }, None);
             state = self.lock();
         };
         state.waits.end(&inside, Awaited::All);
@@ -152,7 +152,7 @@ impl Engine {
     }
 
     /// Cancels every task and pacer, and joins.
-    pub(crate) fn shutdown(self: &Arc<Self>, limit: Limit) -> Result<(), ShutdownTimeout> {
+    pub(crate) fn shutdown(self: &Arc<Self>, limit: Deadline) -> Result<(), ShutdownTimeout> {
         if scope::is_too_deep() && self.lock().ledger.closed {
             return Ok(());
         }
@@ -177,7 +177,7 @@ impl Engine {
             report!(Warn, "the last Scheduler was dropped, which cancels {live} live task(s)");
         }
         if !gave_up {
-            let _ = self.shutdown(Limit::NONE);
+            let _ = self.shutdown(Deadline::NONE);
         }
     }
 

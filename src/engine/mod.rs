@@ -8,7 +8,7 @@
 //!    go of the lock. So unless all workers are busy, one will look at the queue in time.
 //! 4. A thread that calls or drops a task's closure has that task in its [`scope`].
 //!
-//! Lock order: the engine, then a token's family or the manual clock's roll, then a bell. The pacers'
+//! Lock order: the engine, then a token's family or the manual clock's roll, then an event count. The pacers'
 //! line is never held together with the engine's lock.
 
 mod admit;
@@ -28,10 +28,10 @@ use crossbeam_channel::Receiver;
 use join::Waits;
 pub(crate) use run::{Job, Once, Repeating};
 
-use crate::activity::{Activity, Listener};
-use crate::bell::Bell;
+use crate::activity::{Activity, Waiters};
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::event_count::EventCount;
 use crate::events::Event;
 use crate::ledger::{GroupKey, Ledger, Runner};
 use crate::pacer::Pacing;
@@ -51,8 +51,8 @@ pub(crate) struct Engine {
     max_tasks: usize,
     max_threads: usize,
     state: Mutex<State>,
-    /// Rings when `wait` may be able to return.
-    settled: Bell,
+    /// Notified when `wait` may be able to return.
+    settled: EventCount,
 }
 
 pub(crate) struct State {
@@ -69,7 +69,7 @@ impl Engine {
         let serial = SERIAL.fetch_add(1, Relaxed);
         let Config { pacing, max_workers, max_threads, max_tasks, clock } = config;
         let activity = Arc::new(Activity::new(Clock::new(clock)));
-        let watch_bell = activity.bell(Listener::Workers).clone();
+        let watch_event = activity.event(Waiters::Workers).clone();
         Arc::new_cyclic(|engine: &Weak<Self>| {
             let engine = engine.clone();
             let on_cancel = Arc::new(move |group| {
@@ -80,7 +80,7 @@ impl Engine {
             let state = State {
                 ledger: Ledger::new(serial, (max_workers / 2).max(1), on_cancel),
                 threads: Threads::default(),
-                crew: Crew::new(max_workers, watch_bell, !activity.clock.is_manual()),
+                crew: Crew::new(max_workers, watch_event, !activity.clock.is_manual()),
                 waits: Waits::default(),
                 recent: activity.clock.read(),
             };
@@ -92,7 +92,7 @@ impl Engine {
                 max_tasks,
                 max_threads,
                 state: Mutex::new(state),
-                settled: Bell::default(),
+                settled: EventCount::default(),
             }
         })
     }
@@ -150,11 +150,11 @@ impl Locked<'_> {
     }
 
     /// When there can next be work, or `None` if only a new call can bring any. If it takes the end
-    /// of the requests in flight, the watcher's bell will ring then.
+    /// of the requests in flight, the watcher's event is notified then.
     fn next_look(&self, now: Now) -> Option<Time> {
         let activity = &self.engine.activity;
         let look = self.ledger.next_look(now, activity.traffic(), activity.clock.wall_check());
-        if look.at_zero && !activity.listen(Listener::Workers) {
+        if look.at_zero && !activity.notify_at_zero(Waiters::Workers) {
             return Some(now.mono);
         }
         (look.at_zero || look.at != Time::NEVER).then_some(look.at)

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{BoxedJob, Engine, Locked, scope};
-use crate::bell::{Limit, Ticket};
-use crate::cancel::{CancelToken, Stops};
+use crate::cancel::{CancelPair, CancelToken};
 use crate::control::Control;
 use crate::error::WaitError;
+use crate::event_count::{Deadline, Listener};
 use crate::info::{StartReason, TaskId};
 use crate::ledger::{Runner, Work};
 use crate::time::{Now, Time};
@@ -76,13 +76,14 @@ fn work(engine: &Arc<Engine>) {
             continue;
         }
         let (next, demand) = (state.next_look(now).unwrap_or(Time::NEVER), state.demand());
-        let Some((post, ticket, until)) = state.crew.rest(&mut hand, now.mono, next, demand) else {
+        let Some((post, listener, until)) = state.crew.rest(&mut hand, now.mono, next, demand)
+        else {
             break;
         };
-        // Now that it has its ticket, this also catches the end of a request since the look.
+        // Now that it has its listener, this also catches the end of a request since the look.
         state.cover(now);
         drop(state);
-        clock.sleep(&ticket, until);
+        clock.sleep(&listener, until);
         state = engine.lock();
         state.crew.woke(&hand, post);
         now = state.now();
@@ -106,10 +107,10 @@ pub(super) struct Attendant {
 impl Attendant {
     pub(super) fn attend(self, engine: &Arc<Engine>) {
         let Self { id, control, hurry, quiet, max_deadline } = self;
-        let cancelled = Stops([&control.token, &engine.pacing.closing]);
+        let cancelled = CancelPair([&control.token, &engine.pacing.closing]);
         while !cancelled.any() {
-            let stops = Stops([&control.token, &hurry]);
-            let reason = match idle::wait_for_idle(&engine.activity, stops, quiet, max_deadline) {
+            let cancel = CancelPair([&control.token, &hurry]);
+            let reason = match idle::wait_for_idle(&engine.activity, cancel, quiet, max_deadline) {
                 Ok(()) => StartReason::Idle,
                 Err(WaitError::MaxWaitElapsed) => StartReason::MaxWait,
                 Err(WaitError::Cancelled) => StartReason::Due,
@@ -130,9 +131,9 @@ impl Attendant {
 
 /// Sleeps in a wait for other tasks. On a worker, it gives up the worker's place and the run's idle
 /// turn meanwhile, so that those tasks can run.
-pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit, awaited: Option<TaskId>) {
+pub(super) fn sleep_for_tasks(listener: &Listener, limit: Deadline, awaited: Option<TaskId>) {
     let Some(engine) = scope::employer() else {
-        return clock::sleep_real(ticket, limit);
+        return clock::sleep_real(listener, limit);
     };
     let run = scope::set_run(None);
     let mut state = engine.lock();
@@ -157,14 +158,14 @@ pub(super) fn sleep_for_tasks(ticket: &Ticket, limit: Limit, awaited: Option<Tas
         match work {
             Some(work) => drop(engine.perform(work)),
             None => {
-                let soon = Limit::after(Instant::now(), WITHOUT_STAND_IN);
-                clock::sleep_real(ticket, limit.min(soon));
+                let soon = Deadline::after(Instant::now(), WITHOUT_STAND_IN);
+                clock::sleep_real(listener, limit.min(soon));
             }
         }
         state = engine.lock();
     } else {
         drop(state);
-        clock::sleep_real(ticket, limit);
+        clock::sleep_real(listener, limit);
         state = engine.lock();
         state.crew.rejoin(awaited);
     }

@@ -154,7 +154,7 @@ impl<J: Fetch> Ledger<J> {
             (extra.plan, extra.hurry) = (None, None);
             // A pacer can outlive its task, and then nobody could resume it.
             extra.control.take().inspect(|control| control.set_paused(false));
-            extra.ended.take().inspect(|bell| bell.notify_all());
+            extra.ended.take().inspect(|event| event.notify_all());
         }
         self.own_threads -= usize::from(task.runner == Runner::OwnThread);
         self.stats.live -= 1;

@@ -7,9 +7,9 @@ use super::groups::Membership;
 use super::near::Timer;
 use super::table::Table;
 use super::wheel::Timers;
-use crate::bell::Bell;
 use crate::cancel::CancelToken;
 use crate::control::Control;
+use crate::event_count::EventCount;
 use crate::info::{End, Key};
 use crate::name::Name;
 use crate::rules::lifecycle::Plan;
@@ -66,7 +66,7 @@ pub(super) struct Extra {
     /// Ends the wait of an [attended](Phase::Attended) task's thread.
     pub(super) hurry: Option<CancelToken>,
     /// Made when somebody first waits for the task.
-    pub(super) ended: Option<Bell>,
+    pub(super) ended: Option<EventCount>,
 }
 
 /// The tries that have ended.

@@ -2,15 +2,15 @@
 
 use super::task::{Phase, Task};
 use super::{Fetch, Ledger};
-use crate::bell::Ticket;
+use crate::event_count::Listener;
 use crate::info::{Key, Outcome, TaskId, TaskInfo, TaskState};
 use crate::time::{Now, Wall};
 
 impl<J: Fetch> Ledger<J> {
-    /// The task's outcome, or else a ticket that rings when it has one.
-    pub(crate) fn outcome(&mut self, key: Key) -> Result<Outcome, Ticket> {
+    /// The task's outcome, or else a listener that is notified when it has one.
+    pub(crate) fn outcome(&mut self, key: Key) -> Result<Outcome, Listener> {
         let task = &mut self.table[key];
-        task.outcome().ok_or_else(|| task.extra().ended.get_or_insert_default().ticket())
+        task.outcome().ok_or_else(|| task.extra().ended.get_or_insert_default().listen())
     }
 
     pub(crate) fn is_live(&self, id: TaskId) -> bool {

@@ -4,16 +4,16 @@
 //! [share](crate::rules::pacing); whoever leaves the line wakes the next. So the cost of a pause
 //! does not grow with the number of tasks that are paused.
 //!
-//! Lock order: the line, then a token's family, then a bell.
+//! Lock order: the line, then a token's family, then an event count.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::activity::Activity;
-use crate::bell::Bell;
 use crate::cancel::CancelToken;
 use crate::clock::Meter;
+use crate::event_count::EventCount;
 use crate::rules::pacing::{PacerId, Policy, Share};
 use crate::rules::quiet::Idleness;
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
@@ -34,8 +34,8 @@ pub(crate) struct Pacing {
 
 pub(super) struct Line {
     pub(super) share: Share,
-    /// The paused, in order of arrival, each with the bell that it sleeps on.
-    pub(super) places: BTreeMap<u64, Bell>,
+    /// The paused, in order of arrival, each with the event that it sleeps on.
+    pub(super) places: BTreeMap<u64, EventCount>,
     /// Runs from the start of the latest turn until its owner is back, on the system's clock.
     pub(super) meter: Option<(PacerId, Meter)>,
 }
@@ -83,8 +83,8 @@ impl Pacing {
 
 impl Line {
     pub(super) fn wake_first(&self) {
-        if let Some((_, bell)) = self.places.first_key_value() {
-            bell.notify_all();
+        if let Some((_, event)) = self.places.first_key_value() {
+            event.notify_all();
         }
     }
 }

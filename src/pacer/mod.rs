@@ -10,10 +10,10 @@ use std::time::Duration;
 use line::Line;
 pub(crate) use line::Pacing;
 
-use crate::bell::Bell;
-use crate::cancel::{CancelToken, Stops};
+use crate::cancel::{CancelPair, CancelToken};
 use crate::control::Control;
 use crate::error::Cancelled;
+use crate::event_count::EventCount;
 use crate::idle;
 use crate::rules::pacing::{self, PacerId};
 use crate::rules::quiet::Idleness;
@@ -130,7 +130,7 @@ impl Pacer {
             self.0.give_up_turn();
         }
         while !self.is_cancelled() && clock.now() < until {
-            self.stops().sleep(clock, &Bell::default().ticket(), until);
+            self.stops().sleep(clock, &EventCount::default().listen(), until);
         }
         self.check()
     }
@@ -141,8 +141,8 @@ impl Pacer {
     }
 
     #[inline]
-    fn stops(&self) -> Stops<'_> {
-        Stops([self.token(), &self.0.pacing.closing])
+    fn stops(&self) -> CancelPair<'_> {
+        CancelPair([self.token(), &self.0.pacing.closing])
     }
 
     /// Whether there is traffic to give way to. On one core a request that has arrived is not
@@ -183,7 +183,7 @@ impl Pacer {
         let (place, limit) = (pacing.serial.fetch_add(1, Relaxed), start + pacing.policy.max_pause);
         // In line before the turn is over: the kernel often takes the core as the meter is read, and
         // that time must count as held back.
-        line.places.insert(place, Bell::default());
+        line.places.insert(place, EventCount::default());
         self.0.end_turn(&mut line);
         let mut now = pacing.accrue(&mut line);
         let is_first = |line: &Line| line.places.range(..place).next().is_none();
@@ -199,15 +199,15 @@ impl Pacer {
                 turn_until.store(line.share.grant(*id).nanos().max(1), Relaxed);
                 break;
             }
-            let (ticket, until) = if is_first(&line) {
-                let (ticket, quiet_deadline) = idle::next_look(&pacing.activity, idleness);
-                (ticket, quiet_deadline.min(line.share.next_change()))
+            let (listener, until) = if is_first(&line) {
+                let (listener, quiet_deadline) = idle::next_look(&pacing.activity, idleness);
+                (listener, quiet_deadline.min(line.share.next_change()))
             } else {
-                (Bell::default().ticket(), Time::NEVER)
+                (EventCount::default().listen(), Time::NEVER)
             };
-            line.places.insert(place, ticket.bell().clone());
+            line.places.insert(place, listener.event().clone());
             drop(line);
-            self.stops().sleep(&pacing.activity.clock, &ticket, until.min(limit));
+            self.stops().sleep(&pacing.activity.clock, &listener, until.min(limit));
             (line, now) = pacing.line();
         }
         line.places.remove(&place);

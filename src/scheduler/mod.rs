@@ -12,12 +12,12 @@ pub use builder::SchedulerBuilder;
 use crossbeam_channel::Receiver;
 
 use crate::activity::RequestGuard;
-use crate::bell::Limit;
-use crate::cancel::{CancelToken, Stops};
+use crate::cancel::{CancelPair, CancelToken};
 use crate::context::Context;
 use crate::control::Control;
 use crate::engine::{Engine, Once};
 use crate::error::{Error, ShutdownTimeout, TaskResult, WaitError};
+use crate::event_count::Deadline;
 use crate::events::Event;
 use crate::idle;
 use crate::info::{TaskId, TaskInfo};
@@ -134,8 +134,8 @@ impl Scheduler {
         max_wait: Duration,
     ) -> Result<(), WaitError> {
         let engine = &self.engine;
-        let stops = Stops([cancel, &engine.pacing.closing]);
-        idle::wait_for_idle(&engine.activity, stops, quiet, engine.clock().now() + max_wait)
+        let cancel = CancelPair([cancel, &engine.pacing.closing]);
+        idle::wait_for_idle(&engine.activity, cancel, quiet, engine.clock().now() + max_wait)
     }
 
     /// Runs `task` once, when the server is [idle](Self::wait_for_idle) or `max_wait` has passed, and
@@ -248,7 +248,7 @@ impl Scheduler {
     /// Blocks until no request is in flight, or `limit` has passed in real time. Returns whether none
     /// is. It works after any cancel or shutdown.
     pub fn drain(&self, limit: Duration) -> bool {
-        idle::drain(&self.engine.activity, Limit::after(Instant::now(), limit))
+        idle::drain(&self.engine.activity, Deadline::after(Instant::now(), limit))
     }
 
     /// Blocks until every task has finished, tasks added by tasks included, and joins the threads.
@@ -256,13 +256,13 @@ impl Scheduler {
     ///
     /// It cancels nothing, so an endless task blocks it. The scheduler is still usable afterwards.
     pub fn wait(&self) {
-        let _ = self.engine.join(Limit::NONE);
+        let _ = self.engine.join(Deadline::NONE);
     }
 
     /// Cancels every task and pacer, then [waits](Self::wait). New tasks are refused from now on, and
     /// [`wait_for_idle`](Self::wait_for_idle) is cancelled. The caller's tokens are not.
     pub fn shutdown(&self) {
-        let _ = self.engine.shutdown(Limit::NONE);
+        let _ = self.engine.shutdown(Deadline::NONE);
     }
 
     /// As [`shutdown`](Self::shutdown), but waits at most `limit`, in real time.
@@ -272,7 +272,7 @@ impl Scheduler {
     /// [`ShutdownTimeout`], with the names of the tasks still running. A later `shutdown` still joins
     /// them, but dropping the scheduler does not wait again.
     pub fn shutdown_timeout(&self, limit: Duration) -> Result<(), ShutdownTimeout> {
-        self.engine.shutdown(Limit::after(Instant::now(), limit))
+        self.engine.shutdown(Deadline::after(Instant::now(), limit))
     }
 }
 

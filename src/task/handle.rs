@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::bell::Limit;
 use crate::engine::Engine;
+use crate::event_count::Deadline;
 use crate::info::{Outcome, TaskId, TaskInfo};
 
 /// Watches and steers one task.
@@ -60,7 +60,7 @@ impl TaskHandle {
     /// If it is called from inside the task itself.
     pub fn wait(&self) -> Outcome {
         self.engine
-            .wait_for_task(self.id, Limit::NONE)
+            .wait_for_task(self.id, Deadline::NONE)
             .expect("a wait with no limit has an outcome")
     }
 
@@ -71,7 +71,7 @@ impl TaskHandle {
     /// If it is called from inside the task itself.
     #[must_use]
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Outcome> {
-        self.engine.wait_for_task(self.id, Limit::after(Instant::now(), timeout))
+        self.engine.wait_for_task(self.id, Deadline::after(Instant::now(), timeout))
     }
 
     /// Holds the task until [`resume`](Self::resume): no run starts, even at its cap, and a run in

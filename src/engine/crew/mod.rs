@@ -10,7 +10,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::bell::{Bell, Ticket};
+use crate::event_count::{EventCount, Listener};
 use crate::info::TaskId;
 use crate::time::Time;
 
@@ -26,7 +26,7 @@ const STALL: Duration = Duration::from_micros(500);
 /// What a worker knows about itself.
 pub(super) struct Hand {
     id: u64,
-    bell: Bell,
+    event: EventCount,
     streak: u32,
     idle_since: Option<Time>,
 }
@@ -41,7 +41,7 @@ enum Watch {
     /// Check on the sprinter, within [`STALL`].
     Standby,
     /// It has been woken already.
-    Rung,
+    Notified,
 }
 
 /// The part that a worker sleeps in.
@@ -70,16 +70,16 @@ pub(super) struct Crew {
     summoned: usize,
     hired: u64,
     watch: Option<Watch>,
-    watch_bell: Bell,
+    watch_event: EventCount,
     /// The last to sleep is the first to be woken, so that the others can retire.
-    spares: Vec<Bell>,
+    spares: Vec<EventCount>,
     /// Who sprints, and when it last came back. Manual time cannot tell a short run from a stall.
     sprint: Option<(u64, Time)>,
     may_sprint: bool,
 }
 
 impl Crew {
-    pub(super) fn new(max: usize, watch_bell: Bell, may_sprint: bool) -> Self {
+    pub(super) fn new(max: usize, watch_event: EventCount, may_sprint: bool) -> Self {
         Self {
             max,
             size: 0,
@@ -87,7 +87,7 @@ impl Crew {
             summoned: 0,
             hired: 0,
             watch: None,
-            watch_bell,
+            watch_event,
             spares: Vec::new(),
             sprint: None,
             may_sprint,
@@ -103,7 +103,7 @@ impl Crew {
     #[inline]
     pub(super) fn is_alert(&self) -> bool {
         match self.watch {
-            Some(watch) => matches!(watch, Watch::Standby | Watch::Rung),
+            Some(watch) => matches!(watch, Watch::Standby | Watch::Notified),
             None => self.summoned > 0,
         }
     }
@@ -114,7 +114,7 @@ impl Crew {
     pub(super) fn summon(&mut self, at: Time) -> bool {
         match self.watch {
             Some(Watch::Until(until) | Watch::Lingering(until)) if at < until => {
-                self.ring_watcher()
+                self.wake_watcher()
             }
             Some(_) => {}
             None if self.summoned > 0 => {}
@@ -133,7 +133,7 @@ impl Crew {
     pub(super) fn arrive(&mut self) -> Hand {
         self.summoned -= 1;
         self.hired += 1;
-        Hand { id: self.hired, bell: Bell::default(), streak: 0, idle_since: None }
+        Hand { id: self.hired, event: EventCount::default(), streak: 0, idle_since: None }
     }
 
     pub(super) fn retire(&mut self) {
@@ -188,7 +188,7 @@ impl Crew {
         now: Time,
         next: Time,
         demand: Demand,
-    ) -> Option<(Post, Ticket, Time)> {
+    ) -> Option<(Post, Listener, Time)> {
         self.break_streak(hand);
         let retire_at = *hand.idle_since.get_or_insert(now) + KEEP_ALIVE;
         // The last worker stays for as long as there is a task.
@@ -197,8 +197,8 @@ impl Crew {
             return None;
         }
         if self.watch.is_some() {
-            self.spares.push(hand.bell.clone());
-            return Some((Post::Spare, hand.bell.ticket(), retire_at));
+            self.spares.push(hand.event.clone());
+            return Some((Post::Spare, hand.event.listen(), retire_at));
         }
         let (watch, until) = match self.other_sprint(hand, now) {
             Some(stall) => (Watch::Standby, stall),
@@ -206,13 +206,13 @@ impl Crew {
             None => (Watch::Lingering(retire_at), retire_at),
         };
         self.watch = Some(watch);
-        Some((Post::Watcher, self.watch_bell.ticket(), until))
+        Some((Post::Watcher, self.watch_event.listen(), until))
     }
 
     pub(super) fn woke(&mut self, hand: &Hand, post: Post) {
         match post {
             Post::Watcher => self.watch = None,
-            Post::Spare => match self.spares.iter().position(|bell| bell.is(&hand.bell)) {
+            Post::Spare => match self.spares.iter().position(|event| event.is(&hand.event)) {
                 Some(timed_out) => _ = self.spares.remove(timed_out),
                 None => self.summoned -= 1,
             },
@@ -223,9 +223,9 @@ impl Crew {
     #[inline]
     pub(super) fn meet(&mut self, demand: Demand) {
         match (demand, self.watch) {
-            (Demand::None, Some(Watch::Until(_))) => self.ring_watcher(),
+            (Demand::None, Some(Watch::Until(_))) => self.wake_watcher(),
             (Demand::Dismissed, _) => {
-                self.ring_watcher();
+                self.wake_watcher();
                 while self.wake_spare() {}
             }
             _ => {}
@@ -243,14 +243,14 @@ impl Crew {
         hand.streak = 0;
         let ended = self.sprint.take_if(|(sprinter, _)| *sprinter == hand.id).is_some();
         if ended && self.watch == Some(Watch::Standby) {
-            self.ring_watcher();
+            self.wake_watcher();
         }
     }
 
-    fn ring_watcher(&mut self) {
-        if let Some(watch) = self.watch.as_mut().filter(|watch| **watch != Watch::Rung) {
-            *watch = Watch::Rung;
-            self.watch_bell.notify_all();
+    fn wake_watcher(&mut self) {
+        if let Some(watch) = self.watch.as_mut().filter(|watch| **watch != Watch::Notified) {
+            *watch = Watch::Notified;
+            self.watch_event.notify_all();
         }
     }
 
