@@ -1,0 +1,55 @@
+//! What the controller can ask about the use of the CPU and the disks.
+
+use std::time::Duration;
+
+use super::ThreadKey;
+
+/// Totals for the whole process. Only the difference between two readings has a meaning.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ProcessUsage {
+    /// The CPU time of the threads that checkpoint.
+    pub(crate) paced_cpu: Duration,
+    /// The CPU time of all other threads.
+    pub(crate) other_cpu: Duration,
+    /// The bytes that those other threads have read from disks.
+    pub(crate) other_reads: u64,
+}
+
+/// Totals for one thread that checkpoints.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ThreadUsage {
+    pub(crate) cpu: Duration,
+    /// The time for which it was ready to run while another thread had the core.
+    pub(crate) queued: Duration,
+}
+
+/// Readings take system calls, so the controller asks only when it needs one. `None` means that the
+/// system cannot tell.
+pub(crate) trait Meter {
+    fn process(&mut self) -> Option<ProcessUsage>;
+    fn thread(&mut self, thread: ThreadKey) -> Option<ThreadUsage>;
+}
+
+/// Measures one thread's usage from a point in time.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ThreadMark {
+    thread: ThreadKey,
+    start: Option<ThreadUsage>,
+}
+
+impl ThreadMark {
+    pub(super) fn new(thread: ThreadKey, meter: &mut dyn Meter) -> Self {
+        Self { thread, start: meter.thread(thread) }
+    }
+
+    /// The usage since the mark. Zero if the system cannot tell.
+    pub(super) fn usage(self, meter: &mut dyn Meter) -> ThreadUsage {
+        let (Some(start), Some(end)) = (self.start, meter.thread(self.thread)) else {
+            return ThreadUsage::default();
+        };
+        ThreadUsage {
+            cpu: end.cpu.saturating_sub(start.cpu),
+            queued: end.queued.saturating_sub(start.queued),
+        }
+    }
+}
