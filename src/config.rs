@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::clock::ManualClock;
-use crate::rules::pacing::Policy;
+use crate::pacing::{LONGEST_QUIET, Policy};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -17,15 +17,23 @@ pub(crate) struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            pacing: Policy {
-                resume_after: Duration::from_millis(10),
-                max_pause: Duration::from_secs(1),
-                min_share: 0.1,
-            },
+            pacing: Policy::default(),
             max_workers: 64,
             max_threads: 1024,
             max_tasks: 10_000_000,
             clock: None,
         }
+    }
+}
+
+impl Config {
+    /// A manual clock cannot tell how long a step takes or what a request does. So on one, every request
+    /// stays young, and work waits for the longest quiet.
+    pub(crate) fn pacing_policy(&self) -> Policy {
+        if self.clock.is_none() {
+            return self.pacing;
+        }
+        let resume_after = self.pacing.resume_after.or(Some(LONGEST_QUIET));
+        Policy { patience: Duration::MAX, resume_after, ..self.pacing }
     }
 }

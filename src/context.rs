@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::error::Cancelled;
 use crate::info::{StartReason, TaskId};
 use crate::name::Name;
-use crate::pacer::Pacer;
+use crate::pacing::Pacer;
 use crate::rules::lifecycle::Wish;
 use crate::scheduler::Scheduler;
 
@@ -65,11 +65,16 @@ impl Context {
         self.own_pacer().checkpoint()
     }
 
-    /// Says, without pausing, whether [`checkpoint`](Self::checkpoint) would pause. See
+    /// Says, without pausing, whether a pause may help a request. See
     /// [`Pacer::should_yield`].
     #[must_use]
     pub fn should_yield(&self) -> bool {
         self.own_pacer().should_yield()
+    }
+
+    /// Has the kernel prefer other threads to the calling one. See [`Pacer::lower_priority`].
+    pub fn lower_priority(&self) {
+        self.own_pacer().lower_priority();
     }
 
     /// This run's checkpoint, for another thread or a `'static` callback.
@@ -157,6 +162,15 @@ impl Context {
 
     fn wish(&self, wish: Wish) {
         self.scheduler.engine.lock().ledger.wish(self.id.key, wish);
+    }
+}
+
+impl Drop for Context {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(pacer) = self.pacer.take() {
+            pacer.finish();
+        }
     }
 }
 

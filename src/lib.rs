@@ -51,6 +51,7 @@
 
 // Server adapters.
 mod body;
+mod counted;
 #[cfg(feature = "rouille")]
 pub mod rouille;
 #[cfg(feature = "tiny_http")]
@@ -67,13 +68,12 @@ mod ledger;
 mod threads;
 
 // Waiting.
-mod activity;
 mod cancel;
 mod clock;
 mod config;
 mod control;
-mod idle;
-mod pacer;
+mod load;
+mod pacing;
 
 // Pure rules.
 mod rules;
@@ -85,19 +85,22 @@ mod event_count;
 mod events;
 mod info;
 mod name;
+mod spawner;
 mod stats;
 mod sync;
+mod system;
 mod time;
 
-pub use activity::RequestGuard;
 pub use body::GuardedBody;
 pub use cancel::{CancelReceiver, CancelToken};
 pub use clock::ManualClock;
 pub use context::Context;
+pub use counted::Counted;
 pub use error::{Cancelled, Error, ScheduleError, ShutdownTimeout, TaskResult, WaitError};
 pub use events::Event;
 pub use info::{Outcome, StartReason, TaskId, TaskInfo, TaskState};
-pub use pacer::Pacer;
+pub use load::RequestGuard;
+pub use pacing::Pacer;
 pub use rules::options::OnDuplicate;
 pub use rules::retry::Retry;
 pub use scheduler::{Scheduler, SchedulerBuilder};

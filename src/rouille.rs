@@ -22,7 +22,7 @@ use ::rouille::{Request, Response, ResponseBody, Server};
 use crossbeam_channel::RecvTimeoutError;
 
 use crate::body::is_event_stream;
-use crate::{CancelToken, GuardedBody, Scheduler};
+use crate::{CancelToken, Counted, GuardedBody, Scheduler};
 
 /// rouille polls until it meets a gap of this length, and steady traffic has none. But tiny_http
 /// ends a wait of under a millisecond whenever it is woken, so with this one rouille returns each
@@ -48,8 +48,8 @@ where
     wrap_if(scheduler, |_| true, handler)
 }
 
-/// As [`wrap`], but counts only the requests for which `counts` is true. Use it to keep health checks
-/// from making the server look busy.
+/// As [`wrap`], but `counts` says how each request is counted, as a [`Counted`] or a `bool`. Use it to
+/// keep polls and health checks from making the server look busy.
 ///
 /// ```
 /// # let scheduler = offpeak::Scheduler::new();
@@ -59,18 +59,19 @@ where
 ///     |_request| rouille::Response::text("ok"),
 /// );
 /// ```
-pub fn wrap_if<P, F>(
+pub fn wrap_if<P, C, F>(
     scheduler: &Scheduler,
     counts: P,
     handler: F,
-) -> impl Fn(&Request) -> Response + Send + Sync + use<P, F>
+) -> impl Fn(&Request) -> Response + Send + Sync + use<P, C, F>
 where
-    P: Fn(&Request) -> bool + Send + Sync,
+    P: Fn(&Request) -> C + Send + Sync,
+    C: Into<Counted>,
     F: Fn(&Request) -> Response + Send + Sync,
 {
     let scheduler = scheduler.clone();
     move |request| {
-        let guard = counts(request).then(|| scheduler.request());
+        let guard = counts(request).into().guard(&scheduler);
         let mut response = handler(request);
         let Some(guard) = guard.filter(|_| !stays_open(&response)) else {
             return response;

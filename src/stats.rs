@@ -9,7 +9,7 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// The requests in flight.
+    /// The requests in flight, but for light ones.
     pub in_flight: usize,
     /// How long there has been a request in flight without a break, to within a few milliseconds.
     /// A leaked [`RequestGuard`](crate::RequestGuard) makes this grow for ever.
@@ -18,7 +18,8 @@ pub struct Stats {
     pub live: usize,
     /// The runs in progress.
     pub running: usize,
-    /// The scheduler's threads: its workers, and one for each task from `schedule`.
+    /// The scheduler's threads: its workers, one for each task from `schedule`, and once
+    /// [`lower_priority`](crate::Pacer::lower_priority) has been called, one that starts the others.
     pub threads: usize,
     /// How often the operating system has refused a thread. Runs may have been late for it.
     pub threads_refused: u64,

@@ -1,19 +1,21 @@
 //! The registry of `JoinHandle`s. Every thread has a name and an entry here, and is joined: by the
 //! next thread to exit, or by `wait` or `shutdown`.
 
+use std::sync::Arc;
 use std::{io, mem};
 
 use slab::Slab;
 
+use crate::spawner::Spawner;
 use crate::sync::is_finished;
-use crate::sync::thread::{Builder, JoinHandle};
+use crate::sync::thread::JoinHandle;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ThreadKey(usize);
 
 /// Lives under the scheduler's lock; the joining is done outside it.
-#[derive(Default)]
 pub(crate) struct Threads {
+    spawner: Arc<Spawner>,
     running: Slab<JoinHandle<()>>,
     exited: Vec<JoinHandle<()>>,
     /// The callers of `wait` that have taken handles away and are joining them.
@@ -25,6 +27,10 @@ pub(crate) struct Threads {
 pub(crate) struct Exited(Vec<JoinHandle<()>>);
 
 impl Threads {
+    pub(crate) fn new(spawner: Arc<Spawner>) -> Self {
+        Self { spawner, running: Slab::new(), exited: Vec::new(), joining: 0 }
+    }
+
     /// Starts a thread, which must end with [`exit`](Self::exit).
     pub(crate) fn spawn(
         &mut self,
@@ -33,7 +39,7 @@ impl Threads {
     ) -> io::Result<()> {
         let key = ThreadKey(self.running.vacant_key());
         // A NUL is the one thing that a thread's name cannot hold.
-        let thread = Builder::new().name(name.replace('\0', "\\0")).spawn(move || body(key))?;
+        let thread = self.spawner.spawn(name.replace('\0', "\\0"), move || body(key))?;
         self.running.insert(thread);
         Ok(())
     }

@@ -36,7 +36,7 @@ impl<Line> Point<Line> {
         Self(nanos, PhantomData)
     }
 
-    pub(crate) fn nanos(self) -> u64 {
+    pub(crate) const fn nanos(self) -> u64 {
         self.0
     }
 
@@ -84,6 +84,11 @@ pub(crate) fn nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 
+/// Multiplies a duration. It saturates, and takes zero times infinity as infinite.
+pub(crate) fn scale(duration: Duration, factor: f64) -> Duration {
+    Duration::try_from_secs_f64(duration.as_secs_f64() * factor).unwrap_or(Duration::MAX)
+}
+
 /// A deadline on either time line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Moment {
@@ -94,7 +99,7 @@ pub(crate) enum Moment {
 impl Moment {
     /// Along its own time line.
     #[inline]
-    pub(crate) fn nanos(self) -> u64 {
+    pub(crate) const fn nanos(self) -> u64 {
         match self {
             Self::Mono(time) => time.nanos(),
             Self::Wall(wall) => wall.nanos(),

@@ -60,7 +60,7 @@ pub fn run(policy: Policy, interrupted: &CancelToken) -> anyhow::Result<Trial> {
         let (db, steps) = (db.clone(), steps.clone());
         move || {
             let (start, number) = (Instant::now(), steps.lock().unwrap().len());
-            library::reindex(&db, number as u32, library::STEP)?;
+            library::reindex(&db, number as u32, 5 * library::STEP)?;
             steps.lock().unwrap().push(start..Instant::now());
             Ok(())
         }

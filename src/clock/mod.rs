@@ -1,14 +1,12 @@
 //! Reading the time and sleeping, on the system's clock or a manual one.
 
 mod manual;
-mod meter;
 mod timeline;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 pub use manual::ManualClock;
-pub(crate) use meter::Meter;
 use timeline::{Role, Timeline};
 pub(crate) use timeline::{Seat, Seated};
 
@@ -88,11 +86,6 @@ impl Clock {
             return *recent;
         }
         Now { mono, wall: recent.wall_of(Moment::Mono(mono)).min(Wall::LAST) }
-    }
-
-    /// `None` on a manual clock, whose time no CPU is spent in.
-    pub(crate) fn start_meter(&self) -> Option<Meter> {
-        if self.is_manual() { None } else { Meter::start() }
     }
 
     /// The longest that a thread may sleep towards a wall-clock deadline.

@@ -148,6 +148,10 @@ impl Engine {
         };
         state.waits.end(&inside, Awaited::All);
         state.waits.joins -= 1;
+        drop(state);
+        if outside && result.is_ok() {
+            self.pacing.spawner.join();
+        }
         result
     }
 
@@ -160,6 +164,7 @@ impl Engine {
         state.ledger.closed = true;
         let tokens = state.ledger.own_tokens();
         drop(state);
+        self.pacing.spawner.close();
         // Every run is told before any closure is dropped, as a destructor may wait for a run.
         CancelToken::cancel_all(tokens.iter().chain([&self.pacing.closing]));
         self.sweep_all();

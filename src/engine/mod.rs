@@ -8,8 +8,8 @@
 //!    go of the lock. So unless all workers are busy, one will look at the queue in time.
 //! 4. A thread that calls or drops a task's closure has that task in its [`scope`].
 //!
-//! Lock order: the engine, then a token's family or the manual clock's roll, then an event count. The pacers'
-//! line is never held together with the engine's lock.
+//! Lock order: the engine, then a token's family or the manual clock's roll, then an event count. The pacing
+//! state's lock is never held together with the engine's lock.
 
 mod admit;
 mod crew;
@@ -28,13 +28,13 @@ use crossbeam_channel::Receiver;
 use join::Waits;
 pub(crate) use run::{Job, Once, Repeating};
 
-use crate::activity::{Activity, Waiters};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::event_count::EventCount;
 use crate::events::Event;
 use crate::ledger::{GroupKey, Ledger, Runner};
-use crate::pacer::Pacing;
+use crate::load::{Activity, Waiters};
+use crate::pacing::Pacing;
 use crate::sync::{AtomicUsize, Mutex, MutexGuard};
 use crate::threads::Threads;
 use crate::time::{Now, Time};
@@ -67,8 +67,10 @@ impl Engine {
     pub(crate) fn new(config: Config) -> Arc<Self> {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
         let serial = SERIAL.fetch_add(1, Relaxed);
-        let Config { pacing, max_workers, max_threads, max_tasks, clock } = config;
-        let activity = Arc::new(Activity::new(Clock::new(clock)));
+        let pacing = config.pacing_policy();
+        let Config { max_workers, max_threads, max_tasks, clock, .. } = config;
+        let activity = Arc::new(Activity::new(Clock::new(clock), pacing.patience));
+        let pacing = Arc::new(Pacing::new(activity.clone(), pacing));
         let watch_event = activity.event(Waiters::Workers).clone();
         Arc::new_cyclic(|engine: &Weak<Self>| {
             let engine = engine.clone();
@@ -79,14 +81,14 @@ impl Engine {
             });
             let state = State {
                 ledger: Ledger::new(serial, (max_workers / 2).max(1), on_cancel),
-                threads: Threads::default(),
+                threads: Threads::new(pacing.spawner.clone()),
                 crew: Crew::new(max_workers, watch_event, !activity.clock.is_manual()),
                 waits: Waits::default(),
                 recent: activity.clock.read(),
             };
             Self {
                 serial,
-                pacing: Arc::new(Pacing::new(activity.clone(), pacing)),
+                pacing,
                 activity,
                 owners: AtomicUsize::new(0),
                 max_tasks,

@@ -11,8 +11,9 @@ use crate::error::WaitError;
 use crate::event_count::{Deadline, Listener};
 use crate::info::{StartReason, TaskId};
 use crate::ledger::{Runner, Work};
+use crate::load::wait;
 use crate::time::{Now, Time};
-use crate::{clock, idle};
+use crate::{clock, pacing, spawner};
 
 const WORKER_NAME: &str = "offpeak-worker";
 
@@ -51,6 +52,12 @@ impl Locked<'_> {
         self.spawn(WORKER_NAME, work).map(|()| self.crew.hired())
     }
 
+    /// Whether the calling worker can retire and still leave one for the live tasks (invariant 2).
+    #[cold]
+    fn find_successor(&mut self) -> bool {
+        self.crew.size() > 1 || self.ledger.live(Runner::Worker) == 0 || self.hire().is_ok()
+    }
+
     #[inline]
     fn poll(&mut self, now: Now) -> Option<Work<BoxedJob>> {
         let traffic = self.engine.activity.traffic();
@@ -73,6 +80,9 @@ fn work(engine: &Arc<Engine>) {
             let started = now.mono;
             (state, now) = engine.perform(work);
             state.crew.worked(&mut hand, started, now.mono);
+            if spawner::is_lowered() && state.find_successor() {
+                break;
+            }
             continue;
         }
         let (next, demand) = (state.next_look(now).unwrap_or(Time::NEVER), state.demand());
@@ -110,7 +120,7 @@ impl Attendant {
         let cancelled = CancelPair([&control.token, &engine.pacing.closing]);
         while !cancelled.any() {
             let cancel = CancelPair([&control.token, &hurry]);
-            let reason = match idle::wait_for_idle(&engine.activity, cancel, quiet, max_deadline) {
+            let reason = match wait::wait_for_idle(&engine.activity, cancel, quiet, max_deadline) {
                 Ok(()) => StartReason::Idle,
                 Err(WaitError::MaxWaitElapsed) => StartReason::MaxWait,
                 Err(WaitError::Cancelled) => StartReason::Due,
@@ -132,6 +142,7 @@ impl Attendant {
 /// Sleeps in a wait for other tasks. On a worker, it gives up the worker's place and the run's idle
 /// turn meanwhile, so that those tasks can run.
 pub(super) fn sleep_for_tasks(listener: &Listener, limit: Deadline, awaited: Option<TaskId>) {
+    pacing::end_steps();
     let Some(engine) = scope::employer() else {
         return clock::sleep_real(listener, limit);
     };

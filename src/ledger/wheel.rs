@@ -136,7 +136,6 @@ impl Wheel {
 #[cfg(all(test, not(offpeak_loom)))]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -175,11 +174,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(support::seeded())]
 
         #[test]
         fn agrees_with_a_sorted_list(steps in prop::collection::vec(step(), 0..200)) {

@@ -5,7 +5,6 @@
 pub(crate) mod cron;
 pub(crate) mod lifecycle;
 pub(crate) mod options;
-pub(crate) mod pacing;
 pub(crate) mod quiet;
 pub(crate) mod repeat;
 pub(crate) mod retry;

@@ -24,23 +24,37 @@ use crate::engine::Engine;
 pub struct SchedulerBuilder(Config);
 
 impl SchedulerBuilder {
-    /// How long no request must have been in flight before a checkpoint goes on. Make it longer than
-    /// the gaps within a burst of requests. Default: 10 ms.
-    pub fn resume_after(mut self, duration: Duration) -> Self {
-        self.0.pacing.resume_after = duration;
+    /// How long a request is *young*. A young request holds work back whatever it does, since it may be
+    /// using a database that the scheduler cannot see. An old one does so only while it computes or
+    /// reads a disk. Default: 50 ms.
+    ///
+    /// A request's age counts from when a checkpoint first finds it in flight. With `Duration::MAX`, and
+    /// on a [`ManualClock`], every request stays young.
+    pub fn patience(mut self, duration: Duration) -> Self {
+        self.0.pacing.patience = duration;
         self
     }
 
-    /// The longest that one checkpoint pauses for traffic, which also bounds the harm of pausing
-    /// with a lock held. Once work has been held back this long in all, it gets
-    /// [`min_share`](Self::min_share). Default: 1 s.
+    /// How long after the end of any request a checkpoint goes on. To keep work out of a burst of
+    /// requests, make it longer than the gaps within one.
+    ///
+    /// By default work waits only after a request has had to wait for a step, and for ten steps' time:
+    /// at most 10 ms, and not at all if they are under 0.2 ms. On a [`ManualClock`] the default is 10 ms.
+    pub fn resume_after(mut self, duration: Duration) -> Self {
+        self.0.pacing.resume_after = Some(duration);
+        self
+    }
+
+    /// The longest that requests hold all work back. Once they have for this long in all, work gets
+    /// [`min_share`](Self::min_share), or half of the time if only an old request is holding it. One
+    /// task can pause for longer, while others have their turns. Default: 1 s.
     pub fn max_pause(mut self, duration: Duration) -> Self {
         self.0.pacing.max_pause = duration;
         self
     }
 
-    /// The fraction of the time, from 0 to 1, that work gets under traffic that does not let up. All
-    /// tasks take turns in it, and time that requests take from a turn is made up. Default: 0.1.
+    /// The fraction of the time, from 0 to 1, that work gets under traffic that does not let up. The
+    /// tasks get equal parts of it, and time that requests take from a turn is made up. Default: 0.1.
     ///
     /// A value outside that range is logged as a warning, and the nearest bound is used (0 for NaN).
     pub fn min_share(mut self, share: f64) -> Self {

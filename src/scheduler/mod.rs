@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 pub use builder::SchedulerBuilder;
 use crossbeam_channel::Receiver;
 
-use crate::activity::RequestGuard;
 use crate::cancel::{CancelPair, CancelToken};
 use crate::context::Context;
 use crate::control::Control;
@@ -19,9 +18,9 @@ use crate::engine::{Engine, Once};
 use crate::error::{Error, ShutdownTimeout, TaskResult, WaitError};
 use crate::event_count::Deadline;
 use crate::events::Event;
-use crate::idle;
 use crate::info::{TaskId, TaskInfo};
-use crate::pacer::Pacer;
+use crate::load::{Kind, RequestGuard, wait};
+use crate::pacing::Pacer;
 use crate::stats::Stats;
 use crate::task::{TaskBuilder, TaskHandle};
 
@@ -88,10 +87,20 @@ impl Scheduler {
 /// # Counting requests
 impl Scheduler {
     /// Counts a request as in flight until the guard is dropped. This allocates nothing and takes no
-    /// lock, unless the request's end has a sleeper to wake.
+    /// lock, unless a checkpoint has found the request in flight or its end has a sleeper to wake.
     #[inline]
     pub fn request(&self) -> RequestGuard {
-        RequestGuard::new(self.engine.activity.clone())
+        RequestGuard::new(self.engine.activity.clone(), Kind::Full)
+    }
+
+    /// Counts a *light* request, such as a poll or a health check, until the guard is dropped.
+    ///
+    /// Checkpoints give way to it as to any other. But it does not keep the server from being
+    /// [idle](Self::wait_for_idle), and [`in_flight`](Self::in_flight), [`drain`](Self::drain) and
+    /// [`busy_for`](Stats::busy_for) leave it out.
+    #[inline]
+    pub fn light_request(&self) -> RequestGuard {
+        RequestGuard::new(self.engine.activity.clone(), Kind::Light)
     }
 
     /// Counts a request as in flight until [`request_ended`](Self::request_ended). Prefer
@@ -101,13 +110,14 @@ impl Scheduler {
         self.engine.activity.request_started();
     }
 
-    /// Ends a request. With none in flight, it leaves the count at zero and logs a warning.
+    /// Ends a request: a [young](SchedulerBuilder::patience) one, if there is one. With none in flight,
+    /// it leaves the count at zero and logs a warning.
     #[inline]
     pub fn request_ended(&self) {
         self.engine.activity.request_ended();
     }
 
-    /// The number of requests in flight.
+    /// The number of requests in flight, but for [light](Self::light_request) ones.
     #[must_use]
     pub fn in_flight(&self) -> usize {
         self.engine.activity.in_flight()
@@ -135,7 +145,7 @@ impl Scheduler {
     ) -> Result<(), WaitError> {
         let engine = &self.engine;
         let cancel = CancelPair([cancel, &engine.pacing.closing]);
-        idle::wait_for_idle(&engine.activity, cancel, quiet, engine.clock().now() + max_wait)
+        wait::wait_for_idle(&engine.activity, cancel, quiet, engine.clock().now() + max_wait)
     }
 
     /// Runs `task` once, when the server is [idle](Self::wait_for_idle) or `max_wait` has passed, and
@@ -223,7 +233,7 @@ impl Scheduler {
         Stats {
             in_flight: activity.in_flight(),
             busy_for: activity.busy_for(),
-            threads: state.threads.running(),
+            threads: state.threads.running() + pacing.spawner.threads(),
             time_paused,
             events_lost: state.ledger.readers.lost(),
             ..state.ledger.stats
@@ -248,7 +258,7 @@ impl Scheduler {
     /// Blocks until no request is in flight, or `limit` has passed in real time. Returns whether none
     /// is. It works after any cancel or shutdown.
     pub fn drain(&self, limit: Duration) -> bool {
-        idle::drain(&self.engine.activity, Deadline::after(Instant::now(), limit))
+        wait::drain(&self.engine.activity, Deadline::after(Instant::now(), limit))
     }
 
     /// Blocks until every task has finished, tasks added by tasks included, and joins the threads.

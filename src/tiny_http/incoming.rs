@@ -9,7 +9,7 @@ use ::tiny_http::{Request, Server};
 use super::TrackedRequest;
 use crate::cancel::{Callback, Watch, Watcher};
 use crate::contain::report;
-use crate::{CancelToken, Scheduler};
+use crate::{CancelToken, Counted, Scheduler};
 
 /// The server's requests, tracked, until `cancel` is cancelled.
 ///
@@ -47,7 +47,7 @@ pub fn incoming(scheduler: &Scheduler, server: Server, cancel: &CancelToken) -> 
         scheduler: scheduler.clone(),
         server,
         stop,
-        counts: Arc::new(|_| true),
+        counts: Arc::new(|_| Counted::Full),
         _watch: watch.map(Arc::new),
     }
 }
@@ -61,15 +61,18 @@ pub struct Incoming {
     scheduler: Scheduler,
     server: Arc<Server>,
     stop: CancelToken,
-    counts: Arc<dyn Fn(&Request) -> bool + Send + Sync>,
+    counts: Arc<dyn Fn(&Request) -> Counted + Send + Sync>,
     _watch: Option<Arc<Watch>>,
 }
 
 impl Incoming {
-    /// Counts only the requests for which `counts` is true; the others are yielded all the same. Use
-    /// it to keep health checks from making the server look busy.
-    pub fn track_if(self, counts: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
-        Self { counts: Arc::new(counts), ..self }
+    /// Has `counts` say how each request is counted, as a [`Counted`] or a `bool`. All are yielded. Use
+    /// it to keep polls and health checks from making the server look busy.
+    pub fn track_if<C: Into<Counted>>(
+        self,
+        counts: impl Fn(&Request) -> C + Send + Sync + 'static,
+    ) -> Self {
+        Self { counts: Arc::new(move |request| counts(request).into()), ..self }
     }
 }
 
@@ -89,7 +92,7 @@ impl Iterator for Incoming {
             self.server.unblock();
         });
         let request = request.ok()?;
-        let guard = (self.counts)(&request).then(|| self.scheduler.request());
+        let guard = (self.counts)(&request).guard(&self.scheduler);
         Some(TrackedRequest { request, guard })
     }
 }

@@ -30,7 +30,7 @@ use crate::{RequestGuard, Scheduler};
 
 /// Counts `request` as in flight until it has been answered or dropped.
 ///
-/// To exempt a request, such as a health check, do not track it.
+/// For a poll or a health check, hold a [`light_request`](Scheduler::light_request) instead.
 pub fn track(scheduler: &Scheduler, request: Request) -> TrackedRequest {
     TrackedRequest { request, guard: Some(scheduler.request()) }
 }
@@ -41,7 +41,7 @@ pub fn track(scheduler: &Scheduler, request: Request) -> TrackedRequest {
 pub struct TrackedRequest {
     /// Declared first, so that the 500 for an unanswered request is sent before the guard drops.
     request: Request,
-    /// `None` if it is exempt.
+    /// `None` if it is not counted.
     guard: Option<RequestGuard>,
 }
 

@@ -7,7 +7,6 @@
 use std::time::{Duration, SystemTime};
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use proptest::{collection, option, sample};
 
 use crate::rig::*;
@@ -594,11 +593,7 @@ fn check_exclusion(specs: Vec<Spec>, busy: Vec<bool>) -> Result<(), TestCaseErro
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(support::seeded())]
 
     #[test]
     fn what_runs_and_when_agrees_with_the_reference(ops in collection::vec(op(), 0..60)) {

@@ -74,13 +74,13 @@ fn every_paused_task_goes_on_when_the_traffic_stops() {
 }
 
 #[test]
-fn no_pause_outlasts_max_pause_and_that_is_good_for_one_step() {
+fn with_no_share_work_gets_one_step_for_each_max_pause() {
     let rig = Rig::with(Scheduler::builder().max_pause(ms(200)).min_share(0.0));
     let _request = rig.scheduler.request();
-    let step = support::us(100);
-    let tasks = [(); 3].map(|()| Steps::start(&rig, step));
-    rig.clock.advance(ms(500));
-    assert_eq!(tasks.map(|steps| steps.all()), [[ms(200), ms(400) + step]; 3]);
+    let tasks = [(); 3].map(|()| Steps::start(&rig, support::us(100)));
+    rig.clock.advance(ms(900));
+    let expected = [vec![ms(200), ms(800)], vec![ms(400)], vec![ms(600)]];
+    assert_eq!(tasks.map(|steps| steps.all()), expected);
 }
 
 #[test]
@@ -135,12 +135,15 @@ fn tasks_take_turns_in_one_share() {
 }
 
 #[test]
-fn max_pause_wins_over_the_share() {
-    let rig = Rig::new();
+fn work_as_a_whole_is_held_for_at_most_max_pause_but_one_task_for_longer() {
+    let rig = Rig::with(Scheduler::builder().max_pause(ms(200)));
     let _request = rig.scheduler.request();
-    let tasks = [(); 8].map(|()| Steps::start(&rig, ms(80)));
+    let tasks = [(); 8].map(|()| Steps::start(&rig, ms(20)));
     rig.advance(10);
-    assert!(tasks.iter().all(|steps| steps.longest_gap() <= ms(1080)));
+    let mut starts: Vec<_> = tasks.iter().flat_map(Steps::all).collect();
+    starts.sort();
+    assert!(starts.windows(2).all(|pair| pair[1] - pair[0] <= ms(220)));
+    assert!(tasks[0].longest_gap() > ms(1000), "one task waits for the turns of the others");
 }
 
 #[test]
@@ -232,4 +235,66 @@ fn a_task_that_sleeps_long_between_steps_leaves_the_share_to_the_others() {
     let (_poller, worker) = (Steps::start(&rig, ms(200)), Steps::start(&rig, ms(1)));
     rig.advance(11);
     assert_share(ms(1) * worker.since(ZERO), secs(10), 0.1);
+}
+
+#[test]
+fn a_checkpoint_gives_way_to_a_light_request_which_is_no_traffic_otherwise() {
+    let rig = Rig::new();
+    rig.advance(5);
+    let poll = rig.scheduler.light_request();
+    let steps = Steps::start(&rig, HOUR);
+    rig.clock.advance(ms(300));
+
+    let stats = rig.scheduler.stats();
+    assert_eq!((rig.scheduler.in_flight(), stats.in_flight, stats.busy_for), (0, 0, ZERO));
+    assert!(rig.scheduler.drain(ZERO));
+    assert_eq!(rig.scheduler.wait_for_idle(&rig.cancel, secs(5), ZERO), Ok(()));
+    rig.scheduler.request_ended();
+    drop(poll);
+    assert_eq!(rig.scheduler.wait_for_idle(&rig.cancel, secs(5), ZERO), Ok(()));
+    rig.clock.advance(ms(100));
+    assert_eq!(steps.all(), [ms(5310)]);
+}
+
+#[test]
+fn on_the_manual_clock_every_request_stays_young() {
+    let rig = Rig::with(Scheduler::builder().patience(ms(1)));
+    let _request = rig.scheduler.request();
+    let steps = Steps::start(&rig, HOUR);
+    rig.advance(2);
+    assert_eq!(steps.all(), [secs(1)]);
+}
+
+#[test]
+fn tasks_divide_the_share_by_time_whatever_their_steps() {
+    let rig = Rig::new();
+    let _request = rig.scheduler.request();
+    let lengths = [ms(1), ms(7), ms(40)];
+    let tasks = lengths.map(|length| Steps::start(&rig, length));
+    rig.advance(31);
+    for (steps, length) in tasks.iter().zip(lengths) {
+        assert_share(length * steps.since(ZERO), secs(30), 0.1 / 3.0);
+    }
+}
+
+#[test]
+fn a_task_that_waits_for_its_child_leaves_the_share_to_it() {
+    let rig = Rig::new();
+    let _request = rig.scheduler.request();
+    let parent = rig.task("parent").spawn(|ctx| {
+        for _ in 0..10 {
+            ctx.checkpoint()?;
+            let child = ctx.scheduler().task(ctx.cancel_token(), "child").spawn(|ctx| {
+                for _ in 0..10 {
+                    ctx.checkpoint()?;
+                    ctx.sleep(ms(1))?;
+                }
+                Ok(())
+            });
+            child?.wait();
+        }
+        Ok(())
+    });
+    rig.clock.advance(ms(2100));
+    assert_eq!(outcome(&parent.unwrap()), Some(Outcome::Completed));
 }

@@ -99,6 +99,10 @@ impl Crew {
         self.size == 0
     }
 
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
     /// Whether somebody is about to look at the queue, whatever is in it.
     #[inline]
     pub(super) fn is_alert(&self) -> bool {

@@ -9,8 +9,8 @@ const BOOKS: u32 = 20_000;
 /// The rows that a search reads, in about 0.3 ms.
 const SEARCHED: u32 = 4_000;
 
-/// The rows that the reindex does in about 0.5 ms.
-pub const STEP: u32 = 1_850;
+/// The rows that the reindex does in about 0.1 ms.
+pub const STEP: u32 = 370;
 
 /// A connection that several threads can use in turn.
 pub type Db = Arc<Mutex<Connection>>;

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
-use std::time::Duration;
 use std::{env, fs, thread};
 
 use core_affinity::CoreId;
@@ -19,6 +18,8 @@ pub enum Side {
     Server,
     /// The clients, on the last core.
     Client,
+    /// Every core, as if it had not been pinned.
+    Both,
 }
 
 /// Pins the calling thread, and on Linux the threads that it goes on to start.
@@ -26,11 +27,22 @@ pub fn pin(side: Side) {
     let core = match side {
         Side::Server => CORES.first(),
         Side::Client => CORES.last(),
+        Side::Both => return unpin(),
     };
     if let Some(&core) = core {
         core_affinity::set_for_current(core);
     }
 }
+
+#[cfg(target_os = "linux")]
+fn unpin() {
+    let mut all = rustix::thread::CpuSet::new();
+    CORES.iter().for_each(|core| all.set(core.id));
+    rustix::thread::sched_setaffinity(None, &all).expect("the cores that it started with");
+}
+
+#[cfg(not(target_os = "linux"))]
+fn unpin() {}
 
 /// The command that runs the calling test alone, behind `launcher`; or `None` if this is that run.
 pub fn child(launcher: &[&str]) -> Option<Command> {
@@ -57,11 +69,11 @@ pub fn thread_names() -> Vec<String> {
     each_thread("comm").map(|name| name.trim_end().to_owned()).collect()
 }
 
-/// The CPU time of the threads that are still alive.
-pub fn cpu_time() -> Duration {
-    let nanos =
-        each_thread("schedstat").filter_map(|stat| stat.split(' ').next()?.parse::<u64>().ok());
-    Duration::from_nanos(nanos.sum())
+/// The CPU time of all threads.
+#[cfg(unix)]
+pub fn cpu_time() -> std::time::Duration {
+    use rustix::time::{ClockId, clock_gettime};
+    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("a time")
 }
 
 /// How often the living threads of this name have gone to sleep.

@@ -1,4 +1,4 @@
-//! Clients: ones that send bursts, as a browser does, and ones that never let up.
+//! Clients: ones that send bursts, as a browser does, ones that come at random, and ones that never let up.
 
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::ops::Range;
@@ -39,14 +39,58 @@ pub fn bursts(address: SocketAddr, seed: u64, mut more: impl FnMut(&Record) -> b
     while more(&record) {
         for request in 0..BURST {
             thread::sleep(us(rng.u64(if request == 0 { 50_000..250_000 } else { 500..3_000 })));
-            let start = Instant::now();
-            if !client.get("/search").is_ok_and(|reply| reply.status == 200) {
-                return record; // The server is stopping.
+            match timed(&mut client, "/search") {
+                Some(request) => record.0.push(request),
+                None => return record, // The server is stopping.
             }
-            record.0.push(start..Instant::now());
         }
     }
     record
+}
+
+/// Sends so many requests a second, at random times, for `length`. They come from several clients, so
+/// that a slow response does not put off the next request.
+pub fn random(address: SocketAddr, seed: u64, rate: f64, length: Duration) -> Record {
+    const CLIENTS: u64 = 8;
+    let start = Instant::now();
+    let client = move |number| {
+        let mut client = Client::connect(address).expect("the server");
+        let mut requests = Vec::new();
+        for due in
+            arrivals(seed * CLIENTS + number, rate / CLIENTS as f64).take_while(|&due| due < length)
+        {
+            thread::sleep(due.saturating_sub(start.elapsed()));
+            requests.push(timed(&mut client, "/search").expect("a response"));
+        }
+        requests
+    };
+    let clients = Vec::from_iter((0..CLIENTS).map(|number| thread::spawn(move || client(number))));
+    let mut requests: Vec<_> =
+        clients.into_iter().flat_map(|client| client.join().unwrap()).collect();
+    requests.sort_by_key(|request| request.start);
+    Record(requests)
+}
+
+/// The times of events that come at random, so many a second.
+pub fn arrivals(seed: u64, rate: f64) -> impl Iterator<Item = Duration> {
+    let (mut rng, mut time) = (Rng::with_seed(seed), Duration::ZERO);
+    std::iter::repeat_with(move || {
+        time += Duration::from_secs_f64(-(1.0 - rng.f64()).ln() / rate);
+        time
+    })
+}
+
+/// When a request was sent and answered. `None` if it failed.
+pub fn timed(client: &mut Client, path: &str) -> Option<Range<Instant>> {
+    let start = Instant::now();
+    client.get(path).is_ok_and(|reply| reply.status == 200).then(|| start..Instant::now())
+}
+
+/// A client whose download stays open until it is dropped, because it never reads the body.
+pub fn stalled_download(address: SocketAddr) -> Client {
+    let mut client = Client::connect(address).expect("the server");
+    client.send("GET", "/download", "").and_then(|()| client.head()).expect("a response");
+    client
 }
 
 /// Clients that each send their next request as soon as the last is answered.

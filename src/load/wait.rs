@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::activity::{Activity, Waiters};
+use super::{Activity, Waiters};
 use crate::cancel::CancelPair;
 use crate::clock;
 use crate::error::WaitError;
@@ -36,7 +36,7 @@ pub(crate) fn wait_for_idle(
 }
 
 /// What to sleep on, and until when, before the server can be idle.
-pub(crate) fn next_look(activity: &Activity, idleness: Idleness) -> (Listener, Time) {
+fn next_look(activity: &Activity, idleness: Idleness) -> (Listener, Time) {
     if let Idleness::NotBefore(deadline) = idleness {
         return (EventCount::default().listen(), deadline);
     }

@@ -1,0 +1,163 @@
+//! The requests in flight: counting them, knowing their ages, and waiting for them to stop.
+
+mod cohorts;
+mod counter;
+mod guard;
+mod snapshot;
+mod stopwatch;
+pub(crate) mod wait;
+mod word;
+
+use std::time::Duration;
+
+use counter::Counter;
+pub use guard::RequestGuard;
+pub(crate) use snapshot::{OldRequests, Snapshot};
+pub(crate) use word::Waiters;
+use word::{Epoch, Word};
+
+use crate::clock::Clock;
+use crate::contain::report;
+use crate::event_count::EventCount;
+use crate::rules::quiet::Traffic;
+use crate::time::Time;
+
+/// Checkpoints give way to both kinds of request, but only a full one keeps the server from being idle.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Full,
+    Light,
+}
+
+/// Changes whenever a request starts or ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Version([Word; 2]);
+
+/// One scheduler's requests, and the events that their ends notify.
+pub(crate) struct Activity {
+    full: Counter,
+    light: Counter,
+    pub(crate) clock: Clock,
+    created: Time,
+    sleepers: EventCount,
+    workers: EventCount,
+    pacers: EventCount,
+}
+
+impl Activity {
+    /// A request is old once it has been in flight for `patience`.
+    pub(crate) fn new(clock: Clock, patience: Duration) -> Self {
+        Self {
+            full: Counter::new(patience),
+            light: Counter::new(patience),
+            created: clock.now(),
+            clock,
+            sleepers: EventCount::default(),
+            workers: EventCount::default(),
+            pacers: EventCount::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn request_started(&self) {
+        self.full.start(&self.clock);
+    }
+
+    #[inline]
+    pub(crate) fn request_ended(&self) {
+        self.end(Kind::Full, None);
+    }
+
+    /// Bumps the generation, and broadcasts to those whose wait that ends. A thread asleep on a quiet
+    /// deadline is not among them: an end only moves it later.
+    #[inline]
+    fn end(&self, kind: Kind, epoch: Option<Epoch>) {
+        let Some(ended) = self.counter(kind).end(epoch, &self.clock) else {
+            return unmatched_end();
+        };
+        for waiters in Waiters::ALL {
+            if ended.wakes(waiters) {
+                self.event(waiters).notify_all();
+            }
+        }
+    }
+
+    #[inline]
+    fn counter(&self, kind: Kind) -> &Counter {
+        match kind {
+            Kind::Full => &self.full,
+            Kind::Light => &self.light,
+        }
+    }
+
+    pub(crate) fn event(&self, waiters: Waiters) -> &EventCount {
+        match waiters {
+            Waiters::Sleepers => &self.sleepers,
+            Waiters::Workers => &self.workers,
+            Waiters::Pacers => &self.pacers,
+        }
+    }
+}
+
+/// # For idle windows, which know only of full requests
+impl Activity {
+    /// Asks for a broadcast on the waiters' event when no request is in flight. False if none is
+    /// already. Make the listener first.
+    pub(crate) fn notify_at_zero(&self, waiters: Waiters) -> bool {
+        self.full.flag_if(waiters, Word::is_busy)
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.full.in_flight()
+    }
+
+    /// The scheduler's creation counts as the end of a request.
+    #[inline]
+    pub(crate) fn traffic(&self) -> Traffic {
+        let busy = self.full.word().is_busy();
+        Traffic { busy, last_end: self.full.last_end().unwrap_or(self.created) }
+    }
+
+    /// How long there has been a request in flight at every moment.
+    pub(crate) fn busy_for(&self) -> Duration {
+        self.full.busy_for(&self.clock)
+    }
+}
+
+/// # For checkpoints, which give way to both kinds
+impl Activity {
+    #[inline]
+    pub(crate) fn version(&self) -> Version {
+        Version([self.full.word(), self.light.word()])
+    }
+
+    /// Taking a snapshot is what dates the requests in flight.
+    pub(crate) fn snapshot(&self, now: Time) -> (Snapshot, Version) {
+        let mut snapshot = Snapshot::default();
+        let full = self.full.describe(now, &self.clock, &mut snapshot);
+        let light = self.light.describe(now, &self.clock, &mut snapshot);
+        (snapshot, Version([full, light]))
+    }
+
+    /// Starts or stops timing requests for the snapshots.
+    pub(crate) fn set_timed(&self, timed: bool) {
+        self.full.stopwatch.set_enabled(timed);
+        self.light.stopwatch.set_enabled(timed);
+    }
+
+    /// Asks for a broadcast on the [`Waiters::Pacers`] event at the next end that leaves no undated
+    /// request of its kind. Make the listener first, and take the snapshot afterwards: an end is then
+    /// either in the snapshot or notifies the listener.
+    pub(crate) fn notify_pacers_at_end(&self) {
+        self.full.flag_if(Waiters::Pacers, |_| true);
+        self.light.flag_if(Waiters::Pacers, |_| true);
+    }
+}
+
+#[cold]
+fn unmatched_end() {
+    report!(Warn, "request_ended was called with no request in flight");
+}
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests;

@@ -1,0 +1,192 @@
+//! Giving way to requests in the middle of a run.
+//!
+//! The [`controller`] makes every decision. This module drives it: it reads the clock and the load,
+//! and sleeps, yields and wakes threads as it is told to.
+//!
+//! Lock order: the pacing state, then a counter's cohorts, then an event count.
+
+mod controller;
+mod local;
+mod meter;
+mod pacer;
+mod state;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use controller::{Caller, Decision, TaskKey, ThreadKey};
+pub(crate) use controller::{LONGEST_QUIET, Policy};
+use local::{Local, Step};
+pub use pacer::Pacer;
+use state::{Locked, State};
+
+use crate::cancel::{CancelPair, CancelToken};
+use crate::event_count::EventCount;
+use crate::load::{Activity, Version, Waiters};
+use crate::spawner::Spawner;
+use crate::sync::{Mutex, thread};
+
+/// A request passes through up to three threads before it is counted, and the kernel may come back to
+/// us between any two of them.
+const YIELDS: usize = 3;
+
+/// What the pacers of one scheduler have in common.
+pub(crate) struct Pacing {
+    activity: Arc<Activity>,
+    /// Cancelled by shutdown.
+    pub(crate) closing: CancelToken,
+    pub(crate) spawner: Arc<Spawner>,
+    policy: Policy,
+    state: Mutex<State>,
+    /// Numbers threads and tasks. It orders nothing, so it is `Relaxed`, and hidden from loom.
+    keys: AtomicU64,
+}
+
+/// What a thread does if the controller would have it pause.
+#[derive(Clone, Copy)]
+enum OnHold<'a> {
+    /// Pause, but not beyond a cancel.
+    Pause(CancelPair<'a>),
+    Return,
+}
+
+impl Pacing {
+    pub(crate) fn new(activity: Arc<Activity>, policy: Policy) -> Self {
+        Self {
+            activity,
+            closing: CancelToken::new(),
+            spawner: Arc::default(),
+            policy,
+            state: Mutex::new(State::new(policy)),
+            keys: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn total_paused(&self) -> Duration {
+        self.state.lock().controller.total_paused(self.activity.clock.now())
+    }
+
+    fn next_key(&self) -> u64 {
+        self.keys.fetch_add(1, Relaxed)
+    }
+
+    /// `caller` is the calling thread, if it checkpoints.
+    fn lock(&self, caller: Option<ThreadKey>) -> Locked<'_> {
+        Locked::new(self.state.lock(), &self.activity, caller)
+    }
+
+    /// Begins the calling thread's next step, if its permit still holds.
+    #[inline]
+    fn use_permit(&self, task: TaskKey) -> bool {
+        let now = self.activity.clock.now();
+        let use_permit = |local: &mut Local| match &mut local.step {
+            Some(Step { start, task: permitted, permit, version })
+                if *permitted == task
+                    && now < permit.until
+                    && (permit.is_turn || *version == self.activity.version()) =>
+            {
+                *start = now;
+                true
+            }
+            _ => false,
+        };
+        Local::with(self, use_permit).unwrap_or(false) || self.policy.max_pause.is_zero()
+    }
+
+    /// Does as the controller says until that is to go on, and returns true. Returns false on a cancel,
+    /// or in place of a pause.
+    fn consult(self: &Arc<Self>, task: TaskKey, on_hold: OnHold<'_>) -> bool {
+        let mut local = Local::take(self);
+        local.step = self.next_step(&local, task, on_hold);
+        let goes_on = local.step.is_some();
+        local.store();
+        goes_on
+    }
+
+    fn next_step(&self, local: &Local, task: TaskKey, on_hold: OnHold<'_>) -> Option<Step> {
+        let thread = local.thread;
+        let mut step_start = local.step.map(|step| step.start);
+        // It is made before the snapshot that it belongs to, so that no end of a request is missed.
+        let mut request_end = None;
+        loop {
+            let mut state = self.lock(Some(thread));
+            if state.add_thread(thread, local.os_thread, task) {
+                step_start = None;
+            }
+            let (start, version) = (state.now, state.version);
+            let caller = Caller { thread, task, step_start: step_start.take() };
+            let decision = match on_hold {
+                OnHold::Pause(_) => state.checkpoint(caller),
+                OnHold::Return => state.peek(caller)?,
+            };
+            match (decision, on_hold) {
+                (Decision::Go(permit), _) => return Some(Step { start, task, permit, version }),
+                (Decision::Yield, _) => {
+                    drop(state);
+                    request_end = None;
+                    self.yield_core(version);
+                }
+                (Decision::Pause(_), OnHold::Return) => return None,
+                (Decision::Pause(wake), OnHold::Pause(cancel)) => {
+                    let listener = match request_end.take() {
+                        Some(listener) if wake.on_request_end => listener,
+                        None if wake.on_request_end => {
+                            request_end = Some(self.activity.event(Waiters::Pacers).listen());
+                            self.activity.notify_pacers_at_end();
+                            continue;
+                        }
+                        _ => EventCount::default().listen(),
+                    };
+                    state.sleep_on(thread, listener.event());
+                    drop(state);
+                    cancel.sleep(&self.activity.clock, &listener, wake.at);
+                    if cancel.any() {
+                        self.lock(Some(thread)).suspend(thread);
+                        return None;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Offers the core to other threads, until that brings a request to light.
+    fn yield_core(&self, version: Version) {
+        for _ in 0..YIELDS {
+            thread::yield_now();
+            if self.activity.version() != version {
+                return;
+            }
+        }
+    }
+
+    /// Ends the calling thread's step, and its turn if it has one, because it is about to wait.
+    fn end_step(&self) {
+        if let Some(thread) =
+            Local::with(self, |local| local.step.take().map(|_| local.thread)).flatten()
+        {
+            self.lock(Some(thread)).suspend(thread);
+        }
+    }
+
+    /// The calling thread no longer works for `task`.
+    fn leave(&self, task: TaskKey) {
+        if let Some(thread) = Local::with(self, |local| local.thread) {
+            self.lock(Some(thread))
+                .remove_threads(|key, its_task| key == thread && its_task == task);
+        }
+    }
+
+    /// The task's last pacer has been dropped.
+    fn remove_task(&self, task: TaskKey) {
+        let mut state = self.lock(Local::with(self, |local| local.thread));
+        state.remove_threads(|_, its_task| its_task == task);
+        state.controller.remove_task(task);
+    }
+}
+
+/// Tells each scheduler that paces the calling thread that it is about to wait for another task.
+pub(crate) fn end_steps() {
+    Local::schedulers().iter().for_each(|pacing| pacing.end_step());
+}
