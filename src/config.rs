@@ -34,6 +34,8 @@ impl Config {
             return self.pacing;
         }
         let resume_after = self.pacing.resume_after.or(Some(LONGEST_QUIET));
-        Policy { patience: Duration::MAX, resume_after, ..self.pacing }
+        // The loom models have no other clock on which to let requests grow old.
+        let patience = if cfg!(offpeak_loom) { self.pacing.patience } else { Duration::MAX };
+        Policy { patience, resume_after, ..self.pacing }
     }
 }

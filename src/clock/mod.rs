@@ -21,6 +21,7 @@ const WALL_CHECK: Duration = Duration::from_secs(4);
 /// How long one reading of the wall clock serves for.
 const WALL_FRESH: Duration = Duration::from_micros(20);
 
+#[derive(Clone)]
 pub(crate) enum Clock {
     System { origin: Instant },
     Manual(Arc<Timeline>),

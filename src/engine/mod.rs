@@ -167,6 +167,8 @@ impl Locked<'_> {
         if self.crew.summon(at) {
             // If the system refuses, the run waits for a worker that there is (invariant 2).
             let _ = self.hire();
+        } else if self.crew.is_all_busy() {
+            self.engine.pacing.note_backlog(at);
         }
     }
 

@@ -85,6 +85,7 @@ fn work(engine: &Arc<Engine>) {
             }
             continue;
         }
+        engine.pacing.clear_backlog();
         let (next, demand) = (state.next_look(now).unwrap_or(Time::NEVER), state.demand());
         let Some((post, listener, until)) = state.crew.rest(&mut hand, now.mono, next, demand)
         else {

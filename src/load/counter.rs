@@ -39,6 +39,8 @@ impl Ended {
     }
 }
 
+/// What every request writes comes first: see [`Activity`](super::Activity).
+#[repr(C)]
 pub(super) struct Counter {
     word: AtomicU64,
     /// See invariant 1. [`Time::NEVER`] at first. Published by `word`.

@@ -34,6 +34,10 @@ pub(crate) enum Kind {
 pub(crate) struct Version([Word; 2]);
 
 /// One scheduler's requests, and the events that their ends notify.
+///
+/// The order of the fields is fixed, so that all that a guard writes is next to the `Arc`'s count, and
+/// threads that serve requests have one cache line to pass between them.
+#[repr(C)]
 pub(crate) struct Activity {
     full: Counter,
     light: Counter,

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::{AddAssign, Sub};
 use std::time::Duration;
 
-use super::controller::{Meter, ProcessUsage, ThreadKey, ThreadUsage};
+use super::controller::{Meter, ProcessUsage, ThreadKey, ThreadReading, ThreadUsage};
+use crate::clock::Clock;
 use crate::system::{self, OsThread};
 
 struct PacedThread {
@@ -18,9 +19,9 @@ struct PacedThread {
     is_paused: bool,
 }
 
-/// With no threads, which is how it stays on a manual clock, it has no readings.
-#[derive(Default)]
+/// On a manual clock, in whose time no CPU is spent, it has no readings.
 pub(super) struct SystemMeter {
+    clock: Clock,
     /// The thread that is using the meter.
     pub(super) caller: Option<ThreadKey>,
     threads: BTreeMap<ThreadKey, PacedThread>,
@@ -31,9 +32,24 @@ pub(super) struct SystemMeter {
 }
 
 impl SystemMeter {
+    pub(super) fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            caller: None,
+            threads: BTreeMap::new(),
+            paced_cpu: Duration::ZERO,
+            paced_reads: 0,
+            process_reads: 0,
+        }
+    }
+
     pub(super) fn add(&mut self, thread: ThreadKey, os_thread: OsThread) {
-        self.threads
-            .insert(thread, PacedThread { os_thread, cpu: None, reads: None, is_paused: false });
+        if !self.clock.is_manual() {
+            self.threads.insert(
+                thread,
+                PacedThread { os_thread, cpu: None, reads: None, is_paused: false },
+            );
+        }
     }
 
     pub(super) fn remove(&mut self, thread: ThreadKey) {
@@ -90,12 +106,12 @@ impl Meter for SystemMeter {
         })
     }
 
-    fn thread(&mut self, thread: ThreadKey) -> Option<ThreadUsage> {
+    fn thread(&mut self, thread: ThreadKey) -> Option<ThreadReading> {
         let stat = self.threads.get(&thread)?.os_thread.sched_stat();
         let queued = stat.as_ref().map_or(Duration::ZERO, |stat| stat.queued);
         // The figure in `/proc` can be a tick behind.
         let cpu = if self.caller == Some(thread) { system::thread_cpu()? } else { stat?.cpu };
-        Some(ThreadUsage { cpu, queued })
+        Some(ThreadReading { usage: ThreadUsage { cpu, queued }, at: self.clock.now() })
     }
 }
 

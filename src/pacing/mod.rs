@@ -27,6 +27,7 @@ use crate::event_count::EventCount;
 use crate::load::{Activity, Version, Waiters};
 use crate::spawner::Spawner;
 use crate::sync::{Mutex, thread};
+use crate::time::Time;
 
 /// A request passes through up to three threads before it is counted, and the kernel may come back to
 /// us between any two of them.
@@ -42,6 +43,8 @@ pub(crate) struct Pacing {
     state: Mutex<State>,
     /// Numbers threads and tasks. It orders nothing, so it is `Relaxed`, and hidden from loom.
     keys: AtomicU64,
+    /// When a task is due that no worker is free for, or [`Time::NEVER`]. A hint, and likewise `Relaxed`.
+    backlog_from: AtomicU64,
 }
 
 /// What a thread does if the controller would have it pause.
@@ -54,18 +57,30 @@ enum OnHold<'a> {
 
 impl Pacing {
     pub(crate) fn new(activity: Arc<Activity>, policy: Policy) -> Self {
+        let state = State::new(policy, activity.clock.clone());
         Self {
             activity,
             closing: CancelToken::new(),
             spawner: Arc::default(),
             policy,
-            state: Mutex::new(State::new(policy)),
+            state: Mutex::new(state),
             keys: AtomicU64::new(0),
+            backlog_from: AtomicU64::new(Time::NEVER.nanos()),
         }
     }
 
     pub(crate) fn total_paused(&self) -> Duration {
         self.state.lock().controller.total_paused(self.activity.clock.now())
+    }
+
+    /// A task is due `at`, and every worker is taken.
+    pub(crate) fn note_backlog(&self, at: Time) {
+        self.backlog_from.fetch_min(at.nanos(), Relaxed);
+    }
+
+    /// A worker has found nothing to do.
+    pub(crate) fn clear_backlog(&self) {
+        self.backlog_from.store(Time::NEVER.nanos(), Relaxed);
     }
 
     fn next_key(&self) -> u64 {
@@ -74,7 +89,8 @@ impl Pacing {
 
     /// `caller` is the calling thread, if it checkpoints.
     fn lock(&self, caller: Option<ThreadKey>) -> Locked<'_> {
-        Locked::new(self.state.lock(), &self.activity, caller)
+        let backlog_from = Time::from_nanos(self.backlog_from.load(Relaxed));
+        Locked::new(self.state.lock(), &self.activity, backlog_from, caller)
     }
 
     /// Begins the calling thread's next step, if its permit still holds.

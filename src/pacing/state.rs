@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::controller::{Caller, Controller, Decision, Policy, TaskKey, ThreadKey};
 use super::meter::SystemMeter;
+use crate::clock::Clock;
 use crate::event_count::EventCount;
 use crate::load::{Activity, Version};
 use crate::sync::MutexGuard;
@@ -25,9 +26,9 @@ struct Thread {
 }
 
 impl State {
-    pub(super) fn new(policy: Policy) -> Self {
+    pub(super) fn new(policy: Policy, clock: Clock) -> Self {
         let controller = Controller::new(policy);
-        Self { controller, meter: SystemMeter::default(), threads: BTreeMap::new() }
+        Self { controller, meter: SystemMeter::new(clock), threads: BTreeMap::new() }
     }
 }
 
@@ -43,11 +44,12 @@ impl<'a> Locked<'a> {
     pub(super) fn new(
         mut state: MutexGuard<'a, State>,
         activity: &'a Activity,
+        backlog_from: Time,
         caller: Option<ThreadKey>,
     ) -> Self {
         let now = activity.clock.now();
         let (load, version) = activity.snapshot(now);
-        state.controller.observe(now, load);
+        state.controller.observe(now, load, now >= backlog_from);
         state.meter.caller = caller;
         Self { state, activity, now, version }
     }
@@ -60,8 +62,7 @@ impl<'a> Locked<'a> {
         task: TaskKey,
     ) -> bool {
         let is_new = self.threads.insert(key, Thread { task, event: None }).is_none();
-        // No CPU is spent in a manual clock's time.
-        if is_new && !self.activity.clock.is_manual() {
+        if is_new {
             self.meter.add(key, os_thread);
         }
         self.meter.set_paused(key, false);

@@ -103,6 +103,11 @@ impl Crew {
         self.size
     }
 
+    #[inline]
+    pub(super) fn is_all_busy(&self) -> bool {
+        self.watch.is_none() && self.summoned == 0 && self.spares.is_empty()
+    }
+
     /// Whether somebody is about to look at the queue, whatever is in it.
     #[inline]
     pub(super) fn is_alert(&self) -> bool {

@@ -18,6 +18,12 @@ const ARREARS: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Deposit(Duration);
 
+impl Deposit {
+    pub(super) fn lasts(self) -> Duration {
+        self.0
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Account {
     min_share: f64,

@@ -16,7 +16,9 @@
 //! [`take_wakeup`](Controller::take_wakeup) names its successor.
 
 mod account;
+mod decision;
 mod observed;
+mod policy;
 mod probe;
 mod quiet;
 #[cfg(all(test, not(offpeak_loom)))]
@@ -26,18 +28,21 @@ mod usage;
 mod yields;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
+pub(crate) use decision::{Caller, Decision, Permit, TaskKey, ThreadKey, Wake};
 use observed::{Interval, Observed};
+pub(crate) use policy::Policy;
 use probe::Probe;
 pub(crate) use quiet::LONGEST_QUIET;
-use quiet::{Delays, Steps};
+use quiet::{Delays, QuietBudget, Steps};
 use turns::Turns;
-pub(crate) use usage::{Meter, ProcessUsage, ThreadUsage};
+pub(crate) use usage::{Meter, ProcessUsage, ThreadReading, ThreadUsage};
 use yields::Yields;
 
 use crate::load::Snapshot;
-use crate::time::{Time, scale};
+use crate::time::Time;
 
 /// While an old request is in flight, a thread that no probe has paused for this long pauses by
 /// itself, so that it lets go of its locks.
@@ -49,94 +54,14 @@ const FUTILE_LOOKS: u32 = 3;
 const FIRST_POLL: Duration = Duration::from_micros(100);
 const LONGEST_POLL: Duration = Duration::from_millis(2);
 
-/// The settings of [`SchedulerBuilder`](crate::SchedulerBuilder) that bear on pacing.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Policy {
-    pub(crate) patience: Duration,
-    /// `None` to follow the length of the steps.
-    pub(crate) resume_after: Option<Duration>,
-    pub(crate) max_pause: Duration,
-    /// From 0 to 1.
-    pub(crate) min_share: f64,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        Self {
-            patience: Duration::from_millis(50),
-            resume_after: None,
-            max_pause: Duration::from_secs(1),
-            min_share: 0.1,
-        }
-    }
-}
-
-impl Policy {
-    /// Whether a sleep of this length counts as part of a step, as a wait for a disk does. A longer one
-    /// would use up all that the other tasks are owed.
-    pub(crate) fn is_part_of_step(self, sleep: Duration) -> bool {
-        sleep <= scale(self.max_pause, self.min_share)
-    }
-}
-
-/// Tells one thread that checkpoints from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ThreadKey(pub(crate) u64);
-
-/// Tells one pacer, with its clones, from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct TaskKey(pub(crate) u64);
-
-/// A thread at a checkpoint.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Caller {
-    pub(crate) thread: ThreadKey,
-    pub(crate) task: TaskKey,
-    /// When the step that has just ended began. `None` if there was none.
-    pub(crate) step_start: Option<Time>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Decision {
-    Go(Permit),
-    /// Offer the core to other threads, and ask again.
-    Yield,
-    /// Sleep, and ask again.
-    Pause(Wake),
-}
-
-/// Lets a thread pass checkpoints without asking.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Permit {
-    pub(crate) until: Time,
-    /// Unless it is a turn, it also ends when a request starts or ends.
-    pub(crate) is_turn: bool,
-}
-
-/// When a paused thread should ask again, unless [`take_wakeup`](Controller::take_wakeup) names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Wake {
-    pub(crate) at: Time,
-    /// Also when a request ends and leaves no undated one in flight.
-    pub(crate) on_request_end: bool,
-}
-
-impl Wake {
-    fn at(at: Time) -> Self {
-        Self { at, on_request_end: false }
-    }
-
-    fn is_sooner_than(self, other: Self) -> bool {
-        self.at < other.at || (self.on_request_end && !other.on_request_end)
-    }
-}
-
 /// A thread that checkpoints.
 #[derive(Debug)]
 struct Participant {
     steps: Steps,
     /// When it last went on from a pause, on the free clock.
     resumed: Time,
+    /// [`Observed::request_time`] when it last went on.
+    request_time: Duration,
     /// `None` during a step.
     stop: Option<Stop>,
 }
@@ -144,6 +69,8 @@ struct Participant {
 /// One stay at a checkpoint.
 #[derive(Debug)]
 struct Stop {
+    /// The step before it.
+    step: Range<Time>,
     /// It waits for this much quiet after each request that ends at `quiet_from` or later.
     quiet: Duration,
     quiet_from: Time,
@@ -171,6 +98,7 @@ pub(crate) struct Controller {
     policy: Policy,
     observed: Observed,
     delays: Delays,
+    quiet_budget: QuietBudget,
     probe: Option<Probe>,
     turns: Turns,
     yields: Yields,
@@ -187,7 +115,8 @@ impl Controller {
         Self {
             policy,
             observed: Observed::default(),
-            delays: Delays::default(),
+            delays: Delays::new(),
+            quiet_budget: QuietBudget::full(),
             probe: None,
             turns: Turns::new(policy),
             yields: Yields::default(),
@@ -200,7 +129,8 @@ impl Controller {
     }
 
     /// Brings the controller up to `now`. Every other call acts at the time of the last such call.
-    pub(crate) fn observe(&mut self, now: Time, load: Snapshot) {
+    /// `has_backlog` if a task is due and no worker is free.
+    pub(crate) fn observe(&mut self, now: Time, load: Snapshot, has_backlog: bool) {
         self.total_paused = self.total_paused(now);
         let interval = self.observed.update(now, load, self.policy.patience);
         if interval.ended > 0 {
@@ -215,6 +145,13 @@ impl Controller {
         let is_futile = self.work != Work::Free && interval.ended > 0 && load.has_young;
         self.futile_looks = if is_futile { self.futile_looks.saturating_add(1) } else { 0 };
         self.update_account(interval);
+        match self.work {
+            _ if !has_backlog || self.policy.resume_after.is_some() => {
+                self.quiet_budget = QuietBudget::full()
+            }
+            Work::Held => self.quiet_budget.spend(interval.length),
+            Work::Free | Work::Yielding => self.quiet_budget.earn(interval.length),
+        }
     }
 
     /// What the caller of `checkpoint` should do next.
@@ -224,7 +161,7 @@ impl Controller {
         if let Some(turn) = self.arrive(caller) {
             return turn;
         }
-        self.turns.end(thread, now, meter);
+        self.end_turn(thread, meter);
         self.advance_probe(thread, meter);
 
         let is_held = self.hold(thread).is_some();
@@ -248,13 +185,13 @@ impl Controller {
         if self.hold(caller.thread).is_some() || self.is_probe_due() {
             return None;
         }
-        self.turns.end(caller.thread, self.observed.now, meter);
+        self.end_turn(caller.thread, meter);
         Some(self.yield_or_go(caller.thread))
     }
 
     /// The thread is neither in a step nor at a checkpoint until its next call.
     pub(crate) fn suspend(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
-        self.turns.end(thread, self.observed.now, meter);
+        self.end_turn(thread, meter);
         self.depart(thread);
         self.work = if self.turns.is_in_progress() { Work::Held } else { self.held_or(Work::Free) };
     }
@@ -303,11 +240,16 @@ impl Controller {
 
     /// Notes that the caller is at a checkpoint, unless it is in a turn that goes on.
     fn arrive(&mut self, caller: Caller) -> Option<Decision> {
-        let Observed { now, free_clock, .. } = self.observed;
+        let Observed { now, free_clock, request_time, .. } = self.observed;
         if let Some(until) = self.turns.until(caller.thread).filter(|&until| now < until) {
             return Some(Decision::Go(Permit { until, is_turn: true }));
         }
-        let new = || Participant { steps: Steps::default(), resumed: free_clock, stop: None };
+        let new = || Participant {
+            steps: Steps::default(),
+            resumed: free_clock,
+            request_time,
+            stop: None,
+        };
         let participant = self.participants.entry(caller.thread).or_insert_with(new);
         if self.observed.load.old.is_none() {
             participant.resumed = free_clock;
@@ -318,26 +260,45 @@ impl Controller {
         }
 
         if let Some(start) = caller.step_start {
-            participant.steps.record(now.since(start));
+            participant.steps.record(now.since(start), request_time - participant.request_time);
         }
+        let step = caller.step_start.unwrap_or(now)..now;
         let (quiet, quiet_from) = match self.policy.resume_after {
             Some(quiet) => (quiet, Time::ZERO),
-            None => {
-                let start = caller.step_start.unwrap_or(now);
-                (participant.steps.quiet(), self.delays.first_delayed_end(start, now))
-            }
+            None => (
+                participant.steps.quiet(),
+                self.delays.quiet_from(&step, self.observed.has_young()),
+            ),
         };
         let must_pause = free_clock >= participant.resumed + LONGEST_RUN;
-        participant.stop =
-            Some(Stop { quiet, quiet_from, must_pause, paused: None, yielded: None, asleep: None });
+        participant.stop = Some(Stop {
+            step,
+            quiet,
+            quiet_from,
+            must_pause,
+            paused: None,
+            yielded: None,
+            asleep: None,
+        });
         None
+    }
+
+    fn end_turn(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
+        if let Some(participant) = self.participants.get(&thread) {
+            self.turns.end(thread, participant.steps.length(), self.observed.now, meter);
+        }
     }
 
     fn depart(&mut self, thread: ThreadKey) {
         let Some(participant) = self.participants.get_mut(&thread) else { return };
-        if let Some(stop) = participant.stop.take().filter(|stop| stop.paused.is_some()) {
+        let Some(stop) = participant.stop.take() else { return };
+        participant.request_time = self.observed.request_time;
+        if stop.paused.is_some() {
             participant.resumed = self.observed.free_clock;
             self.paused.remove(&(stop.quiet, thread));
+        }
+        if !stop.quiet.is_zero() {
+            self.delays.depart(&stop.step, &self.observed.load);
         }
         self.turns.dequeue(thread);
     }
@@ -373,16 +334,20 @@ impl Controller {
 
     fn advance_probe(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
         let observed = &self.observed;
+        let all_stopped = || self.participants.values().all(|it| it.stop.is_some());
         let Some(old) = observed.load.old.filter(|_| !observed.has_young()) else { return };
         match &mut self.probe {
-            Some(probe) => probe.advance(old, observed, self.policy.max_pause, thread, meter),
-            None => self.probe = Some(Probe::new(old, observed, meter)),
+            Some(probe) if probe.is_due(observed) => {
+                probe.advance(old, observed, thread, all_stopped(), meter)
+            }
+            Some(_) => {}
+            None => self.probe = Some(Probe::new(observed, self.policy.max_pause, meter)),
         }
     }
 
     fn is_probe_due(&self) -> bool {
-        let Some(old) = self.observed.load.old else { return false };
-        self.probe.as_ref().is_none_or(|probe| probe.is_due(old, &self.observed))
+        self.observed.load.old.is_some()
+            && self.probe.as_ref().is_none_or(|probe| probe.is_due(&self.observed))
     }
 
     /// If something holds the thread back, when that can next change.
@@ -390,7 +355,8 @@ impl Controller {
         let (Observed { now, load, is_piling_up, .. }, stop) = (&self.observed, self.stop(thread));
         let ages_change_at = load.ages_change_at.unwrap_or(Time::NEVER);
 
-        let last_end = load.last_end.filter(|&end| end >= stop.quiet_from && !is_piling_up);
+        let awaits_quiet = !is_piling_up && !self.quiet_budget.is_spent();
+        let last_end = load.last_end.filter(|&end| awaits_quiet && end >= stop.quiet_from);
         if let Some(quiet_end) = last_end.map(|end| end + stop.quiet).filter(|end| end > now) {
             // Traffic can only move this later, so no end of a request need wake the thread.
             return Some(Wake::at(quiet_end.min(ages_change_at)));

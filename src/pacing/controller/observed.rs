@@ -17,6 +17,8 @@ pub(super) struct Observed {
     pub(super) load: Snapshot,
     /// Whether young requests are judged as old ones are, because they are probably joining them.
     pub(super) is_piling_up: bool,
+    /// When a request last became old that had held work back until then.
+    pub(super) last_aged: Time,
     /// A clock that stands still while a young request is in flight.
     pub(super) free_clock: Time,
     /// The sum of [`Interval::request_time`].
@@ -47,6 +49,9 @@ impl Observed {
 
         self.free_clock = self.free_clock + (length - young_time);
         self.request_time += request_time;
+        if let Some(old) = load.old.filter(|_| !self.is_piling_up) {
+            self.last_aged = self.last_aged.max(old.latest);
+        }
         self.is_piling_up = is_piling_up(&load, now, patience);
         (self.now, self.load) = (now, load);
         Interval { length, ended, request_time }

@@ -12,7 +12,9 @@
 //! ```
 //!
 //! A short probe can miss a thread on another core, whose CPU time the kernel adds up only at its
-//! ticks. So `Running` leads straight to `Long` if other threads were busy while the work ran.
+//! ticks. So it is an *alarm* if other threads were busy while the work ran, and `Running` then leads
+//! straight to `Long`. But work that fans out to other threads raises one with every step. An alarm is
+//! therefore false unless the activity goes on through a long probe with every thread at a checkpoint.
 //!
 //! All lengths are on the [free clock](Observed::free_clock), so that young requests are left out.
 
@@ -30,18 +32,18 @@ pub(super) const RUN: Duration = Duration::from_millis(5);
 pub(super) const SHORT_PROBE: Duration = Duration::from_micros(300);
 /// Long enough to include a tick of any kernel.
 const LONG_PROBE: Duration = Duration::from_millis(10);
-/// After a long probe that was a false alarm, there is none for this long. Work that fans out to other
-/// threads raises such an alarm with every step.
-const AFTER_FALSE_ALARM: Duration = Duration::from_millis(200);
+/// After a false alarm, alarms go unheeded for this many times as long as it held work back.
+const AFTER_FALSE_ALARM: u32 = 20;
+const LONGEST_UNHEEDED: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 enum Phase {
     /// The old requests are waiting, and work goes on.
     Running,
     Short,
-    /// `on_alarm` if this is the first, and only a reading that may mislead has led to it.
     Long {
-        on_alarm: bool,
+        /// When an alarm was raised that has yet to prove true.
+        alarm: Option<Time>,
     },
     /// They are active, but have held work back for `max_pause`, so it gets half of the time.
     Sharing(ThreadMark),
@@ -72,8 +74,8 @@ struct Window {
     free: Duration,
     paced_cpu: Duration,
     other_cpu: Duration,
-    /// The part of `other_cpu` that young requests cannot account for.
-    unexplained_cpu: Duration,
+    /// The most of `other_cpu` that young requests can account for.
+    request_time: Duration,
     read_a_disk: bool,
 }
 
@@ -85,13 +87,12 @@ impl Reading {
 
     fn since(self, start: Self) -> Window {
         let (from, to) = start.usage.zip(self.usage).unwrap_or_default();
-        let other_cpu = to.other_cpu.saturating_sub(from.other_cpu);
         Window {
             wall: self.now.since(start.now),
             free: self.free_clock.since(start.free_clock),
             paced_cpu: to.paced_cpu.saturating_sub(from.paced_cpu),
-            other_cpu,
-            unexplained_cpu: other_cpu.saturating_sub(self.request_time - start.request_time),
+            other_cpu: to.other_cpu.saturating_sub(from.other_cpu),
+            request_time: self.request_time - start.request_time,
             read_a_disk: to.other_reads > from.other_reads,
         }
     }
@@ -101,12 +102,14 @@ impl Window {
     /// Whether other threads used a good part of the time that work in mid-step left to them.
     fn shows_activity(&self) -> bool {
         let left = self.free.saturating_sub(self.paced_cpu).max(self.free / 2);
-        self.read_a_disk || self.unexplained_cpu > left / 4
+        // Work that ran in a probe had a turn, which it mostly takes from young requests.
+        let young_cpu = self.request_time.saturating_sub(self.paced_cpu);
+        self.read_a_disk || self.other_cpu > young_cpu + left / 4
     }
 
     /// Whether a request may have been active in a short probe, and been accounted for only later.
     fn raises_alarm(&self) -> bool {
-        self.read_a_disk || self.unexplained_cpu > SHORT_PROBE / 2
+        self.read_a_disk || self.other_cpu > self.request_time + SHORT_PROBE / 2
     }
 
     /// Whether the requests were active while they were still young.
@@ -118,27 +121,32 @@ impl Window {
 /// Exists while an old request is in flight.
 #[derive(Debug)]
 pub(super) struct Probe {
+    max_pause: Duration,
     phase: Phase,
     start: Reading,
+    /// Whether every thread was at a checkpoint when the phase began.
+    all_stopped: bool,
     /// How much longer the old requests have held work back than it has run.
     held: Duration,
-    /// When the latest of the requests that have been judged became old.
+    /// [`Observed::last_aged`] when the phase began.
     judged: Time,
     heeds_alarms_from: Time,
 }
 
 impl Probe {
-    pub(super) fn new(old: OldRequests, observed: &Observed, meter: &mut dyn Meter) -> Self {
+    pub(super) fn new(observed: &Observed, max_pause: Duration, meter: &mut dyn Meter) -> Self {
         let start = Reading::new(observed, meter);
         let phase = match start.usage {
-            Some(_) => Phase::Long { on_alarm: false },
+            Some(_) => Phase::Long { alarm: None },
             None => Phase::Running,
         };
         Self {
+            max_pause,
+            all_stopped: false,
             phase,
             start,
             held: Duration::ZERO,
-            judged: old.latest,
+            judged: observed.last_aged,
             heeds_alarms_from: Time::ZERO,
         }
     }
@@ -148,54 +156,53 @@ impl Probe {
         matches!(self.phase, Phase::Short | Phase::Long { .. }).then(|| self.phase_end())
     }
 
-    /// Whether [`advance`](Self::advance) would begin another phase.
-    pub(super) fn is_due(&self, old: OldRequests, observed: &Observed) -> bool {
-        observed.free_clock >= self.phase_end() || self.has_newly_old(old, observed)
+    /// Whether it is time to [`advance`](Self::advance).
+    pub(super) fn is_due(&self, observed: &Observed) -> bool {
+        observed.free_clock >= self.phase_end() || self.has_newly_old(observed)
     }
 
-    /// Judges the phase that has ended, if it has, and begins the next. `thread` is the caller.
+    /// Judges the phase that has ended, and begins the next. `thread` is the caller.
     pub(super) fn advance(
         &mut self,
         old: OldRequests,
         observed: &Observed,
-        max_pause: Duration,
         thread: ThreadKey,
+        all_stopped: bool,
         meter: &mut dyn Meter,
     ) {
-        if !self.is_due(old, observed) {
-            return;
-        }
-        let reading = Reading::new(observed, meter);
+        let (now, reading) = (observed.now, Reading::new(observed, meter));
         let window = reading.since(self.start);
         self.count_held_time(&window, meter);
         // No request in flight can have held work back for longer than it has been old.
-        let most = observed.now.since(old.first).min(max_pause.saturating_add(LONG_PROBE));
+        let most = now.since(old.first).min(self.max_pause.saturating_add(LONG_PROBE));
         self.held = self.held.min(most);
 
-        let heeds_alarms = observed.now >= self.heeds_alarms_from;
+        let (is_active, heeds_alarms) = (window.shows_activity(), now >= self.heeds_alarms_from);
         self.phase = match self.phase {
-            Phase::Running
-                if self.has_newly_old(old, observed) && window.shows_young_activity() =>
-            {
-                Phase::Long { on_alarm: false }
+            _ if self.has_newly_old(observed) && window.shows_young_activity() => {
+                Phase::Long { alarm: None }
             }
             Phase::Running if heeds_alarms && window.raises_alarm() => {
-                Phase::Long { on_alarm: true }
+                Phase::Long { alarm: Some(now) }
             }
             Phase::Running => Phase::Short,
-            Phase::Short | Phase::Long { .. } if !window.shows_activity() => {
-                if let Phase::Long { on_alarm: true } = self.phase {
-                    self.heeds_alarms_from = observed.now + AFTER_FALSE_ALARM;
-                }
+
+            Phase::Long { alarm: Some(raised) } if !is_active => {
+                let unheeded = now.since(raised).saturating_mul(AFTER_FALSE_ALARM);
+                self.heeds_alarms_from = now + unheeded.min(LONGEST_UNHEEDED);
                 Phase::Running
             }
-            _ if self.held >= max_pause => Phase::Sharing(ThreadMark::new(thread, meter)),
-            Phase::Short if heeds_alarms => Phase::Long { on_alarm: true },
-            Phase::Short => Phase::Short,
-            Phase::Long { .. } | Phase::Sharing(_) => Phase::Long { on_alarm: false },
+            Phase::Short | Phase::Long { .. } if !is_active => Phase::Running,
+            _ if self.held >= self.max_pause => Phase::Sharing(ThreadMark::new(thread, meter)),
+
+            Phase::Short if heeds_alarms => Phase::Long { alarm: Some(now) },
+            Phase::Short if self.all_stopped => Phase::Short,
+            Phase::Short => Phase::Running,
+            Phase::Long { alarm } if !self.all_stopped => Phase::Long { alarm },
+            Phase::Long { .. } | Phase::Sharing(_) => Phase::Long { alarm: None },
         };
-        self.start = reading;
-        self.judged = self.judged.max(old.latest);
+        (self.start, self.all_stopped) = (reading, all_stopped);
+        self.judged = observed.last_aged;
     }
 
     fn count_held_time(&mut self, window: &Window, meter: &mut dyn Meter) {
@@ -213,8 +220,9 @@ impl Probe {
         self.held = (self.held + held).saturating_sub(ran);
     }
 
-    fn has_newly_old(&self, old: OldRequests, observed: &Observed) -> bool {
-        matches!(self.phase, Phase::Running) && old.latest > self.judged && !observed.is_piling_up
+    fn has_newly_old(&self, observed: &Observed) -> bool {
+        let is_known_active = matches!(self.phase, Phase::Long { alarm: None } | Phase::Sharing(_));
+        observed.last_aged > self.judged && !is_known_active
     }
 
     fn phase_end(&self) -> Time {

@@ -9,13 +9,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::account::{Account, Deposit};
-use super::usage::{Meter, ThreadMark};
+use super::usage::{Meter, ThreadMark, ThreadUsage};
 use super::{Policy, TaskKey, ThreadKey};
 use crate::time::{Time, scale};
 
 /// The length of a turn: short enough that requests hardly queue behind it, and that the kernel lets a
 /// thread that has just woken run all of it.
 const TURN: Duration = Duration::from_millis(2);
+
+/// For how many turns one in which a task did not block shows that it only computes.
+const COMPUTES_FOR: u32 = 16;
+
+/// After this many turns in which a task seemed to wait for another, that is put to the test.
+const AUDITS: [u32; 4] = [1, 8, 64, 512];
 
 /// A thread's place in the queue: by its task's charge, and then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +38,8 @@ struct Turn {
     started: Time,
     until: Time,
     mark: ThreadMark,
+    /// The CPU time of the threads that do not checkpoint, at the start.
+    other_cpu: Option<Duration>,
     /// The work that the deposit covers.
     covered: Duration,
     deposit: Deposit,
@@ -42,12 +50,17 @@ struct Charges {
     total: Duration,
     /// What its next turn is expected to come to.
     expected: Option<Duration>,
+    /// For how many more turns it counts as work that does not block by itself.
+    computes_for: u32,
+    /// How many of its turns have been taken for waiting for another task.
+    waits: u32,
 }
 
 /// The latest turn to have started.
 #[derive(Clone, Copy, Debug)]
 struct Latest {
     thread: ThreadKey,
+    started: Time,
     /// When it ended, or was planned to.
     end: Time,
 }
@@ -55,7 +68,7 @@ struct Latest {
 #[derive(Debug)]
 pub(super) struct Turns {
     pub(super) account: Account,
-    max_pause: Duration,
+    policy: Policy,
     length: Duration,
     queue: BTreeSet<Place>,
     places: BTreeMap<ThreadKey, Place>,
@@ -67,6 +80,9 @@ pub(super) struct Turns {
     expected: Duration,
     in_progress: BTreeMap<ThreadKey, Turn>,
     latest: Option<Latest>,
+    /// A thread that the latest turn has just let go of, and that may run beside it. A pipeline would
+    /// otherwise get one step out of each turn.
+    joiner: Option<ThreadKey>,
     started: u32,
     /// How many turns have started since one last ended.
     unreturned: u32,
@@ -76,7 +92,7 @@ impl Turns {
     pub(super) fn new(policy: Policy) -> Self {
         Self {
             account: Account::new(policy),
-            max_pause: policy.max_pause,
+            policy,
             length: TURN.min(scale(policy.max_pause, policy.min_share)),
             queue: BTreeSet::new(),
             places: BTreeMap::new(),
@@ -86,6 +102,7 @@ impl Turns {
             expected: Duration::ZERO,
             in_progress: BTreeMap::new(),
             latest: None,
+            joiner: None,
             started: 0,
             unreturned: 0,
         }
@@ -132,27 +149,36 @@ impl Turns {
         now: Time,
         meter: &mut dyn Meter,
     ) -> Option<Time> {
-        if !self.account.countdown().is_zero() || self.first().is_some_and(|first| first != thread)
+        if self.joiner.take_if(|joiner| *joiner == thread).is_none()
+            && !self.is_due_to(thread, now, meter)
         {
-            return None;
-        }
-        self.cover_overrun(now, meter);
-        if !self.account.countdown().is_zero() {
             return None;
         }
         let charged = self.places.get(&thread).map_or(self.charged(task), |place| place.charged);
         self.least_charge = self.least_charge.max(charged);
         self.tasks.entry(task).or_default().total = charged;
 
+        let other_cpu = meter.process().map(|usage| usage.other_cpu);
+        let mark = ThreadMark::new(thread, meter);
+        let now = mark.time().unwrap_or(now);
         let (until, covered) = (now + self.length, self.work_to_cover(task));
         let mut deposit = Deposit::default();
         self.account.prepay(covered, &mut deposit);
-        let mark = ThreadMark::new(thread, meter);
-        self.in_progress.insert(thread, Turn { task, started: now, until, mark, covered, deposit });
-        self.latest = Some(Latest { thread, end: until });
+        self.in_progress
+            .insert(thread, Turn { task, started: now, until, mark, other_cpu, covered, deposit });
+        self.latest = Some(Latest { thread, started: now, end: until });
         self.started = self.started.wrapping_add(1);
         self.unreturned = self.unreturned.saturating_add(1);
         Some(until)
+    }
+
+    fn is_due_to(&mut self, thread: ThreadKey, now: Time, meter: &mut dyn Meter) -> bool {
+        if !self.account.countdown().is_zero() || self.first().is_some_and(|first| first != thread)
+        {
+            return false;
+        }
+        self.cover_overrun(now, meter);
+        self.account.countdown().is_zero()
     }
 
     /// Until when the thread's turn lasts, if it has one.
@@ -160,36 +186,65 @@ impl Turns {
         self.in_progress.get(&thread).map(|turn| turn.until)
     }
 
-    /// Ends the thread's turn, if it has one, and charges for it.
-    pub(super) fn end(&mut self, thread: ThreadKey, now: Time, meter: &mut dyn Meter) {
+    /// Ends the thread's turn, if it has one, and charges for it. `step` is the length of its steps.
+    pub(super) fn end(
+        &mut self,
+        thread: ThreadKey,
+        step: Duration,
+        now: Time,
+        meter: &mut dyn Meter,
+    ) {
         let Some(turn) = self.in_progress.remove(&thread) else { return };
         let usage = turn.mark.usage(meter);
-        // A thread that stopped blocking during a later turn was waiting for that one's task.
-        let was_waiting = self.latest.is_some_and(|latest| {
-            let blocked_until = latest.end + usage.cpu + usage.queued;
-            latest.thread != thread && now > turn.until && now <= blocked_until + TURN
-        });
-        // Time in which requests had the core is not charged. Time spent blocked is, as the work may
-        // have been reading a disk or using other threads.
-        let wall = now.since(turn.started).saturating_sub(usage.queued);
-        let work = if was_waiting { usage.cpu } else { wall.max(usage.cpu) };
+        let mut charges = self.tasks.get(&turn.task).copied().unwrap_or_default();
+
+        // Time in which requests had the core is not charged. Time spent blocked is, as the work may have
+        // been reading a disk or using other threads, unless it was probably waiting for someone else.
+        let blocked = now.since(turn.started).saturating_sub(usage.cpu + usage.queued);
+        let awaited = self.awaited_turn(&turn, usage, now, meter);
+        let own_blocking = match awaited {
+            Some(awaited) => now.since(awaited.started).saturating_sub(usage.cpu + usage.queued),
+            // Whole steps that were computed, beside busy requests, were waiting for the requests' lock.
+            None if charges.computes_for > 0 && usage.cpu >= step * 3 / 4 => {
+                let other_cpu = meter.process().zip(turn.other_cpu);
+                let other_cpu = other_cpu.map(|(end, start)| end.other_cpu.saturating_sub(start));
+                blocked.saturating_sub(other_cpu.unwrap_or_default())
+            }
+            None => blocked,
+        };
+        let work = usage.cpu + own_blocking;
         self.account.settle(work, turn.deposit);
 
         // The account cannot hold more, and a task that slept for an hour should not wait for ten.
-        let charge = work.min(self.max_pause);
-        let expected = if was_waiting { work.max(turn.covered / 4) } else { work };
-        if let Some(task) = self.tasks.get_mut(&turn.task) {
-            if task.expected.is_none() {
-                // Without this, a stream of new tasks would stay ahead of an old one for ever.
-                self.least_charge += charge.div_f64(self.queue.len() as f64 + 1.0);
-            }
-            *task = Charges { total: task.total + charge, expected: Some(expected) };
+        let charge = work.min(self.policy.max_pause);
+        if charges.expected.is_none() {
+            // Without this, a stream of new tasks would stay ahead of an old one for ever.
+            self.least_charge += charge.div_f64(self.queue.len() as f64 + 1.0);
         }
-        self.expected = expected;
+        self.expected = work;
+        charges.total += charge;
+        charges.expected = Some(work);
+        if awaited.is_some() {
+            // A long step can end during another's turn by chance, and do so again and again. So now and
+            // then the next deposit outlasts such a step, which then ends alone if it can.
+            charges.waits = charges.waits.saturating_add(1);
+            if AUDITS.contains(&charges.waits) {
+                charges.expected = Some(scale(blocked, 1.5 * self.policy.min_share));
+            }
+        }
+        charges.computes_for = if blocked < usage.cpu / 4 {
+            COMPUTES_FOR
+        } else {
+            charges.computes_for.saturating_sub(1)
+        };
+        self.tasks.entry(turn.task).and_modify(|stored| *stored = charges);
+
         if let Some(latest) = self.latest.as_mut().filter(|latest| latest.thread == thread) {
             latest.end = now;
         }
         self.unreturned = 0;
+        let is_running = |awaited: Latest| self.in_progress.contains_key(&awaited.thread);
+        self.joiner = awaited.is_some_and(is_running).then_some(thread);
     }
 
     /// Whether the latest turn has yet to end.
@@ -199,6 +254,28 @@ impl Turns {
 
     pub(super) fn forget(&mut self, task: TaskKey) {
         self.tasks.remove(&task);
+    }
+
+    /// The latest turn, if `turn` was waiting for it: it stayed away for much of the time that its deposit
+    /// lasted, and stopped blocking while the latest one was running.
+    fn awaited_turn(
+        &self,
+        turn: &Turn,
+        usage: ThreadUsage,
+        now: Time,
+        meter: &mut dyn Meter,
+    ) -> Option<Latest> {
+        let latest = self
+            .latest
+            .filter(|latest| latest.started > turn.started + turn.deposit.lasts() / 4)?;
+        let running_until = match self.in_progress.get(&latest.thread) {
+            Some(latest) => {
+                let usage = latest.mark.usage(meter);
+                latest.until.max(latest.started + usage.cpu) + usage.queued
+            }
+            None => latest.end,
+        };
+        (now <= running_until + usage.cpu + usage.queued + TURN).then_some(latest)
     }
 
     /// How much work the deposit for the task's next turn must cover.
@@ -220,7 +297,7 @@ impl Turns {
         else {
             return;
         };
-        if now < turn.started + self.max_pause {
+        if now < turn.started + self.policy.max_pause {
             let overrun = turn.mark.usage(meter).cpu.saturating_sub(turn.covered);
             if !overrun.is_zero() {
                 turn.covered += overrun;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::ThreadKey;
+use crate::time::Time;
 
 /// Totals for the whole process. Only the difference between two readings has a meaning.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,18 +24,26 @@ pub(crate) struct ThreadUsage {
     pub(crate) queued: Duration,
 }
 
+/// A thread's usage, and the time just after it was read. Reading can cost the reader its core, so that
+/// can be well after the time that the controller was given.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ThreadReading {
+    pub(crate) usage: ThreadUsage,
+    pub(crate) at: Time,
+}
+
 /// Readings take system calls, so the controller asks only when it needs one. `None` means that the
 /// system cannot tell.
 pub(crate) trait Meter {
     fn process(&mut self) -> Option<ProcessUsage>;
-    fn thread(&mut self, thread: ThreadKey) -> Option<ThreadUsage>;
+    fn thread(&mut self, thread: ThreadKey) -> Option<ThreadReading>;
 }
 
 /// Measures one thread's usage from a point in time.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ThreadMark {
     thread: ThreadKey,
-    start: Option<ThreadUsage>,
+    start: Option<ThreadReading>,
 }
 
 impl ThreadMark {
@@ -42,11 +51,16 @@ impl ThreadMark {
         Self { thread, start: meter.thread(thread) }
     }
 
+    pub(super) fn time(self) -> Option<Time> {
+        self.start.map(|start| start.at)
+    }
+
     /// The usage since the mark. Zero if the system cannot tell.
     pub(super) fn usage(self, meter: &mut dyn Meter) -> ThreadUsage {
         let (Some(start), Some(end)) = (self.start, meter.thread(self.thread)) else {
             return ThreadUsage::default();
         };
+        let (start, end) = (start.usage, end.usage);
         ThreadUsage {
             cpu: end.cpu.saturating_sub(start.cpu),
             queued: end.queued.saturating_sub(start.queued),
