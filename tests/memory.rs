@@ -29,9 +29,10 @@ fn manual() -> (Scheduler, CancelToken, ManualClock) {
 fn tracking_a_request_and_a_quiet_checkpoint_allocate_nothing() {
     let scheduler = Scheduler::builder().resume_after(Duration::ZERO).build();
     let pacer = scheduler.pacer(&CancelToken::new());
+    pacer.checkpoint().unwrap(); // A thread's first one registers it.
     let region = Region::new(ALLOCATOR);
     for _ in 0..1000 {
-        drop(scheduler.request());
+        drop((scheduler.request(), scheduler.light_request()));
         scheduler.request_started();
         scheduler.request_ended();
         pacer.checkpoint().unwrap();
@@ -78,6 +79,20 @@ fn endless_use_of_one_token_and_one_scheduler_keeps_nothing() {
     assert!(kept < 30_000, "{kept} bytes kept");
 }
 
+fn threads_and_pacers_that_have_gone_leave_nothing_behind() {
+    let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
+    let lasting = scheduler.pacer(&cancel);
+    let round = |_| {
+        let clone = lasting.clone();
+        std::thread::spawn(move || clone.checkpoint()).join().unwrap().unwrap();
+        scheduler.pacer(&cancel).checkpoint().unwrap();
+        Scheduler::new().pacer(&cancel).checkpoint().unwrap();
+    };
+    (0..10).for_each(round);
+    let kept = growth(|| (0..300).for_each(round));
+    assert!(kept < 5_000, "{kept} bytes kept");
+}
+
 fn a_token_gives_back_what_a_crowd_of_children_took() {
     let root = CancelToken::new();
     let kept = growth(|| drop(Vec::from_iter((0..100_000).map(|_| root.child()))));
@@ -85,10 +100,11 @@ fn a_token_gives_back_what_a_crowd_of_children_took() {
 }
 
 fn main() {
-    let checks: [fn(); 4] = [
+    let checks: [fn(); 5] = [
         tracking_a_request_and_a_quiet_checkpoint_allocate_nothing,
         a_pending_timer_takes_under_100_bytes_and_gives_them_back,
         endless_use_of_one_token_and_one_scheduler_keeps_nothing,
+        threads_and_pacers_that_have_gone_leave_nothing_behind,
         a_token_gives_back_what_a_crowd_of_children_took,
     ];
     checks.iter().for_each(|check| check());

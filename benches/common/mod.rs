@@ -50,6 +50,7 @@ pub fn row(label: &str, figure: impl Display) {
 pub enum Target {
     AtMost(f64),
     AtLeast(f64),
+    Between(f64, f64),
 }
 
 /// Prints a ratio's median and range, and whether the median meets its target.
@@ -62,6 +63,9 @@ pub fn judge_as(label: &str, value: f64, shown: impl Display, target: Target) {
     let (met, target) = match target {
         Target::AtMost(most) => (value <= most, format!("at most {most}")),
         Target::AtLeast(least) => (value >= least, format!("at least {least}")),
+        Target::Between(least, most) => {
+            ((least..=most).contains(&value), format!("{least} to {most}"))
+        }
     };
     row(label, format_args!("{shown:<28} {target}: {}", if met { "met" } else { "MISSED" }));
 }

@@ -104,7 +104,7 @@ impl Site {
     }
 
     fn answer(&self, request: offpeak::tiny_http::TrackedRequest) {
-        let response = self.tiny_http(request.url());
+        let response = self.tiny_http(request.url().split('?').next().unwrap());
         if request.url() == "/upgrade" {
             let _socket = request.upgrade("echo", response.with_status_code(101));
             self.hang_up.wait();
@@ -134,13 +134,20 @@ fn tiny_server() -> (tiny_http::Server, SocketAddr) {
     (tiny_http::Server::from_listener(listener, None).unwrap(), address)
 }
 
+fn counted(url: &str) -> Counted {
+    match url {
+        "/huge?video" => Counted::No,
+        url => (url != "/health" && url != "/huge?poll").into(),
+    }
+}
+
 impl Served {
     fn start(kind: Kind, grace: std::time::Duration) -> Self {
         let (rig, (site, entered)) = (Rig::new(), site());
         let (app, cancel) = (site.clone(), rig.cancel.clone());
         let (address, thread) = match kind {
             Kind::Rouille => {
-                let counts = |request: &rouille::Request| request.url() != "/health";
+                let counts = |request: &rouille::Request| counted(request.raw_url());
                 let handler = offpeak::rouille::wrap_if(&rig.scheduler, counts, move |request| {
                     app.rouille(request)
                 });
@@ -153,7 +160,7 @@ impl Served {
             Kind::TinyHttp => {
                 let (server, address) = tiny_server();
                 let requests = offpeak::tiny_http::incoming(&rig.scheduler, server, &cancel)
-                    .track_if(|request| request.url() != "/health");
+                    .track_if(|request| counted(request.url()));
                 let threads = [(); 4].map(|()| {
                     let (requests, app) = (requests.clone(), app.clone());
                     thread::spawn(move || requests.for_each(|request| app.answer(request)))
@@ -289,6 +296,18 @@ fn exempt_probes_do_not_keep_the_server_from_being_idle() {
             rig.advance(2);
         }
         assert_eq!(rig.trace(), "a@3");
+    }
+}
+
+#[test]
+fn work_gives_way_to_a_light_request_until_its_body_is_sent_but_not_to_an_uncounted_one() {
+    for (kind, light) in KINDS.into_iter().flat_map(|kind| [(kind, true), (kind, false)]) {
+        let served = Served::new(kind);
+        let mut client = served.begin(if light { "/huge?poll" } else { "/huge?video" });
+        client.head().unwrap();
+        let Rig { scheduler, cancel, .. } = &served.rig;
+        served.rig.advance(1);
+        assert_eq!((scheduler.in_flight(), scheduler.pacer(cancel).should_yield()), (0, light));
     }
 }
 
