@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use loom::thread::{self, JoinHandle};
 use offpeak::{
-    CancelToken, Cancelled, Context, ManualClock, OnDuplicate, Outcome, Scheduler, TaskResult,
-    WaitError,
+    CancelToken, Cancelled, Context, ManualClock, OnDuplicate, Outcome, Scheduler,
+    SchedulerBuilder, TaskResult, WaitError,
 };
 
 const ZERO: Duration = Duration::ZERO;
@@ -45,6 +45,10 @@ impl World {
         }
     }
 
+    fn checkpoint(&self) -> Result<(), Cancelled> {
+        self.scheduler.pacer(&self.cancel).checkpoint()
+    }
+
     fn runs(&self) -> usize {
         self.runs.load(SeqCst)
     }
@@ -63,10 +67,16 @@ fn explore(body: impl Fn() + Send + Sync + 'static) {
 }
 
 fn model(workers: usize, body: impl Fn(&World) + Send + Sync + 'static) {
+    model_with(move || Scheduler::builder().max_workers(workers), body);
+}
+
+fn model_with(
+    builder: impl Fn() -> SchedulerBuilder + Send + Sync + 'static,
+    body: impl Fn(&World) + Send + Sync + 'static,
+) {
     explore(move || {
         let clock = ManualClock::new();
-        let builder = Scheduler::builder().max_workers(workers).resume_after(ZERO);
-        let scheduler = builder.clock(clock.clone()).build();
+        let scheduler = builder().resume_after(ZERO).clock(clock.clone()).build();
         let world = World { clock, scheduler, cancel: CancelToken::new(), runs: Arc::default() };
         body(&world);
         world.scheduler.shutdown();
@@ -89,9 +99,97 @@ fn the_end_of_a_request_wakes_drain_and_a_checkpoint() {
     model(1, |world| {
         let request = world.scheduler.request();
         let drained = world.beside(|world| world.scheduler.drain(NEVER));
-        let paused = world.beside(|world| world.scheduler.pacer(&world.cancel).checkpoint());
+        let paused = world.beside(World::checkpoint);
         drop(request);
         assert_eq!((drained.join().unwrap(), paused.join().unwrap()), (true, Ok(())));
+    });
+}
+
+#[test]
+fn the_end_of_a_light_request_wakes_a_checkpoint() {
+    model(1, |world| {
+        let request = world.scheduler.light_request();
+        let paused = world.beside(World::checkpoint);
+        drop(request);
+        assert_eq!(paused.join().unwrap(), Ok(()));
+    });
+}
+
+/// The request that was found in flight is dated, and the one that starts later is not.
+#[test]
+fn the_last_end_wakes_a_checkpoint_whether_its_request_is_dated_or_not() {
+    for dated_ends_first in [false, true] {
+        model(1, move |world| {
+            let dated = world.scheduler.request();
+            assert!(world.scheduler.pacer(&world.cancel).should_yield());
+            let mut requests = [world.scheduler.request(), dated];
+            if dated_ends_first {
+                requests.reverse();
+            }
+            let paused = world.beside(World::checkpoint);
+            drop(requests);
+            assert_eq!(paused.join().unwrap(), Ok(()));
+        });
+    }
+}
+
+#[test]
+fn a_request_that_is_dated_as_it_ends_is_counted_once_and_wakes_drain() {
+    model(1, |world| {
+        let request = world.scheduler.request();
+        let drained = world.beside(|world| world.scheduler.drain(NEVER));
+        let dater = world.beside(|world| world.scheduler.pacer(&world.cancel).should_yield());
+        drop(request);
+        assert_eq!(world.scheduler.in_flight(), 0);
+        dater.join().unwrap();
+        assert!(drained.join().unwrap());
+    });
+}
+
+#[test]
+fn the_thread_that_watches_the_load_wakes_the_next_as_it_goes_on() {
+    model(1, |world| {
+        let request = world.scheduler.request();
+        let paused = [(); 2].map(|()| world.beside(World::checkpoint));
+        world.clock.wait_for_sleepers(2);
+        drop(request);
+        assert_eq!(paused.map(|thread| thread.join().unwrap()), [Ok(()); 2]);
+    });
+}
+
+#[test]
+fn the_thread_that_watches_the_load_hands_over_when_it_is_cancelled() {
+    model(1, |world| {
+        let (request, own) = (world.scheduler.request(), CancelToken::new());
+        // It outlives the thread's call, so that nothing but the cancel can hand over.
+        let pacer = world.scheduler.pacer(&own);
+        let has_resumed = CancelToken::new();
+        let watcher = world.beside({
+            let resumed = has_resumed.clone();
+            move |_| {
+                assert_eq!(pacer.checkpoint(), Err(Cancelled));
+                resumed.wait();
+            }
+        });
+        world.clock.wait_for_sleepers(1);
+        let next = world.beside(World::checkpoint);
+        own.cancel();
+        drop(request);
+        assert_eq!(next.join().unwrap(), Ok(()));
+        has_resumed.cancel();
+        watcher.join().unwrap();
+    });
+}
+
+#[test]
+fn a_turn_that_ends_early_wakes_the_thread_whose_turn_is_next() {
+    let builder = || Scheduler::builder().patience(NEVER).max_pause(SECOND);
+    model_with(builder, |world| {
+        let _request = world.scheduler.request();
+        let paused = [(); 2].map(|()| world.beside(World::checkpoint));
+        world.clock.wait_for_sleepers(2);
+        world.clock.jump(SECOND + Duration::from_millis(1));
+        assert_eq!(paused.map(|thread| thread.join().unwrap()), [Ok(()); 2]);
     });
 }
 
