@@ -1,157 +1,135 @@
-//! A server and its background work, together on one core.
+//! A server and its background work. They get a process of their own, so that the clients' CPU time is
+//! not taken for a request's.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::Duration;
 
-use offpeak::{CancelToken, Context, Scheduler, TaskResult};
-use support::http::{Client, listener};
+use offpeak::{CancelToken, Scheduler};
+use serde::{Deserialize, Serialize};
+use support::disk::ColdFile;
 use support::library::{self, Db, Library};
-use support::process::{Side, pin};
-use support::secs;
+use support::process::{Side, cpu_time, pin};
+use support::work::compute;
+use support::{ms, us};
 
-#[derive(Clone, Copy, Debug)]
-pub enum Server {
-    TinyHttp,
-    Rouille,
+use crate::cases::{Backend, Case, Open, Server, Traffic};
+use crate::http::{self, Body};
+use crate::pacing::Pacing;
+
+const QUERY: Duration = us(300);
+
+/// What the process serves.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Site {
+    /// The disk's speed sets how many `chunks` a long request reads.
+    Working { case: Case, pacing: Pacing, chunks: u32 },
+    /// A handler that does nothing, so that the adapter's cost shows most.
+    Empty { server: Server, adapted: bool },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Connections {
-    /// One, behind a mutex.
-    Shared,
-    /// One for the requests, and one for the work.
-    Each,
+/// What requests and steps work on.
+enum Store {
+    NoLock,
+    Lock(Mutex<()>),
+    Sqlite(Db),
+    Disk { served: Mutex<ColdFile>, scanned: Mutex<ColdFile> },
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Work {
-    None,
-    /// Waits for idle, and then runs to the end.
-    Unpaced,
-    /// So many tasks, with a checkpoint before each step.
-    Paced(usize),
-    /// One task, with a checkpoint before each step of a fifth of the length.
-    ShortSteps,
-    /// One statement, with a pacer in SQLite's progress handler.
-    Statement,
-}
+impl Store {
+    fn new(backend: Backend, library: &Library) -> Self {
+        let file = || Mutex::new(ColdFile::create(env!("CARGO_TARGET_TMPDIR")));
+        match backend {
+            Backend::NoLock => Self::NoLock,
+            Backend::Lock => Self::Lock(Mutex::new(())),
+            Backend::Sqlite => Self::Sqlite(library.connect()),
+            Backend::Disk => Self::Disk { served: file(), scanned: file() },
+        }
+    }
 
-pub struct Site {
-    pub address: SocketAddr,
-    steps: Arc<AtomicU64>,
-    scheduler: Scheduler,
-    cancel: CancelToken,
-    server: Option<JoinHandle<()>>,
-    _library: Library,
+    fn query(&self) {
+        match self {
+            Self::Sqlite(db) => _ = library::search(db).unwrap(),
+            Self::Disk { served, .. } => served.lock().unwrap().read_chunk(),
+            Self::NoLock | Self::Lock(_) => self.step(QUERY, 0),
+        }
+    }
+
+    fn step(&self, length: Duration, number: u64) {
+        match self {
+            Self::NoLock => compute(length),
+            Self::Lock(lock) => {
+                let _locked = lock.lock().unwrap();
+                compute(length);
+            }
+            Self::Sqlite(db) => {
+                let rows = f64::from(library::STEP) * length.div_duration_f64(us(100));
+                library::reindex(db, number as u32, rows as u32).unwrap();
+            }
+            Self::Disk { scanned, .. } => scanned.lock().unwrap().read_chunk(),
+        }
+    }
 }
 
 impl Site {
-    /// Leaves the calling thread on the clients' core.
-    pub fn start(server: Server, connections: Connections, work: Work) -> Self {
-        pin(Side::Server);
-        let (scheduler, cancel, library) =
-            (Scheduler::new(), CancelToken::new(), Library::create());
-        let db = library.connect();
-        let work_db =
-            if connections == Connections::Shared { db.clone() } else { library.connect() };
-        let (address, server) = serve(server, Some(&scheduler), &cancel, move || {
-            library::search(&db).unwrap().to_string()
-        });
-        Client::connect(address).and_then(|mut client| client.get("/")).unwrap();
-
-        let steps = Arc::<AtomicU64>::default();
-        let tasks = match work {
-            Work::None => 0,
-            Work::Paced(tasks) => tasks,
-            Work::Unpaced | Work::ShortSteps | Work::Statement => 1,
+    /// Prints the address. Then, for each line of input, prints the steps done and the CPU time used.
+    pub fn run(self) {
+        let cancel = CancelToken::new();
+        let (scheduler, steps) = (Scheduler::new(), Arc::<AtomicU64>::default());
+        let library = Library::create();
+        let address = match self {
+            Self::Empty { server, adapted } => {
+                pin(Side::Server);
+                http::serve(server, adapted.then_some(&scheduler), 1, |_| body(0))
+            }
+            Self::Working { case, pacing, chunks } => {
+                pin(if case.both_cores { Side::Both } else { Side::Server });
+                let store = Arc::new(Store::new(case.backend, &library));
+                for _ in 0..if pacing == Pacing::NoWork { 0 } else { case.tasks } {
+                    let (store, steps) = (store.clone(), steps.clone());
+                    let step = move || store.step(case.step, steps.fetch_add(1, Relaxed));
+                    scheduler
+                        .task(&cancel, "work")
+                        .spawn(move |ctx| pacing.work(ctx, step))
+                        .unwrap();
+                }
+                let page = move |path: &str| page(path, &store, chunks);
+                http::serve(case.server, Some(&scheduler), threads(case), page)
+            }
         };
-        for _ in 0..tasks {
-            let (db, steps) = (work_db.clone(), steps.clone());
-            let task = move |ctx: &Context| background(ctx, work, &db, &steps);
-            scheduler.schedule(&cancel, "reindex", Duration::ZERO, Duration::MAX, task).unwrap();
+        println!("{address}");
+        for _ in io::stdin().lines() {
+            println!("{} {}", steps.load(Relaxed), cpu_time().as_secs_f64());
         }
-        pin(Side::Client);
-        Self { address, steps, scheduler, cancel, server: Some(server), _library: library }
-    }
-
-    pub fn steps(&self) -> u64 {
-        self.steps.load(Relaxed)
+        scheduler.shutdown();
     }
 }
 
-impl Drop for Site {
-    fn drop(&mut self) {
-        self.cancel.cancel();
-        self.server.take().unwrap().join().unwrap();
-        self.scheduler.wait();
+/// With one thread, a saturated server has moments with requests queued and none in flight.
+fn threads(case: Case) -> usize {
+    match (case.traffic, case.open) {
+        (Traffic::Saturated, _) if case.backend == Backend::NoLock => 1,
+        (_, Open::None) => 4,
+        (_, Open::Download) => 5,
+        (_, Open::Polls) => 14,
     }
 }
 
-fn background(ctx: &Context, work: Work, db: &Db, steps: &Arc<AtomicU64>) -> TaskResult {
-    if let Work::Statement = work {
-        let (mut db, pacer, steps) = (db.lock().unwrap(), ctx.pacer(), steps.clone());
-        db.progress_handler(
-            1000,
-            Some(move || (steps.fetch_add(1, Relaxed), pacer.checkpoint().is_err()).1),
-        )?;
-        let endless =
-            "SELECT count(*) FROM books a, books b, books c WHERE a.rank + b.rank < c.rank";
-        return Ok(db.query_row(endless, [], |_| Ok(()))?);
-    }
-    let rows = library::STEP / if let Work::ShortSteps = work { 5 } else { 1 };
-    while !ctx.is_cancelled() {
-        if !matches!(work, Work::Unpaced) {
-            ctx.checkpoint()?;
-        }
-        library::reindex(db, steps.fetch_add(1, Relaxed) as u32, rows)?;
-    }
-    Ok(())
+fn body(length: usize) -> Body {
+    (Box::new(io::repeat(b'x').take(length as u64)), length)
 }
 
-/// Serves `page` through the adapter, or with no scheduler as the bare server.
-pub fn serve(
-    server: Server,
-    scheduler: Option<&Scheduler>,
-    cancel: &CancelToken,
-    page: impl Fn() -> String + Send + Sync + 'static,
-) -> (SocketAddr, JoinHandle<()>) {
-    let cancel = cancel.clone();
-    if let Server::Rouille = server {
-        let handler = move |_: &rouille::Request| rouille::Response::text(page());
-        let Some(scheduler) = scheduler else {
-            let server = rouille::Server::new("127.0.0.1:0", handler).unwrap();
-            let (address, (thread, stop)) = (server.server_addr(), server.stoppable());
-            return (
-                address,
-                thread::spawn(move || (cancel.wait(), stop.send(()), thread.join().unwrap()).2),
-            );
-        };
-        let server =
-            rouille::Server::new("127.0.0.1:0", offpeak::rouille::wrap(scheduler, handler))
-                .unwrap();
-        return (
-            server.server_addr(),
-            thread::spawn(move || _ = offpeak::rouille::serve(server, &cancel, secs(5))),
-        );
+fn page(path: &str, store: &Store, chunks: u32) -> Body {
+    match (path, store) {
+        ("/download", _) => return body(1 << 30),
+        ("/long", Store::Disk { .. }) => (0..chunks).for_each(|_| store.query()),
+        ("/long", _) => (0..ms(200).as_micros() / QUERY.as_micros()).for_each(|_| store.query()),
+        _ => match path.strip_prefix("/poll/") {
+            Some(millis) => thread::sleep(ms(millis.parse().unwrap())),
+            None => store.query(),
+        },
     }
-    let listener = listener();
-    let address = listener.local_addr().unwrap();
-    let server = tiny_http::Server::from_listener(listener, None).unwrap();
-    let response = move || tiny_http::Response::from_string(page());
-    let Some(scheduler) = scheduler else {
-        let server = Arc::new(server);
-        let served = server.clone();
-        let thread = thread::spawn(move || {
-            served.incoming_requests().for_each(|request| _ = request.respond(response()))
-        });
-        return (
-            address,
-            thread::spawn(move || (cancel.wait(), server.unblock(), thread.join().unwrap()).2),
-        );
-    };
-    let requests = offpeak::tiny_http::incoming(scheduler, server, &cancel);
-    (address, thread::spawn(move || requests.for_each(|request| _ = request.respond(response()))))
+    body(5)
 }
