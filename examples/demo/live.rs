@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 use offpeak::CancelToken;
 use support::traffic::Record;
 
-use crate::trial::Steps;
+use crate::trial::{HALF, Steps};
 
 pub const KEY: &str =
-    "▲ requests   · work waits for idle   █ runs   ░ gives way   (one column is 25 ms)";
+    "▲ requests   █ work runs   ▒ runs part of the time   · is held back   (one column is 25 ms)";
 
 const COLUMN: Duration = Duration::from_millis(25);
-const COLUMNS: u32 = 68;
+/// One line for each half of a trial.
+const COLUMNS: u32 = (HALF.as_millis() / COLUMN.as_millis()) as u32;
 
-/// Draws until `done`. A terminal is redrawn for each column; anything else gets whole lines.
+/// Draws until the trial is over or `done`. A terminal is redrawn for each column; anything else gets whole lines.
 pub fn show(
     start: Instant,
     has_work: bool,
@@ -25,7 +26,7 @@ pub fn show(
     done: &CancelToken,
 ) {
     let live = stdout().is_terminal();
-    for first in (0..).step_by(COLUMNS as usize) {
+    for first in [0, COLUMNS] {
         for last in first..first + COLUMNS {
             let until = start + COLUMN * (last + 1);
             let ended = done.wait_timeout(until.saturating_duration_since(Instant::now()));
@@ -35,14 +36,14 @@ pub fn show(
                     (first..=last)
                         .map(|column| start + COLUMN * column..start + COLUMN * (column + 1))
                 };
-                let requests = draw(columns(), &record.lock().unwrap().0, |share, _| {
+                let requests = draw(columns(), &record.lock().unwrap().0, |share| {
                     if share > 0.0 { '▲' } else { ' ' }
                 });
-                let work = draw(columns(), &steps.lock().unwrap(), |share, begun| match begun {
+                let work = draw(columns(), &steps.lock().unwrap(), |share| match share {
                     _ if !has_work => ' ',
-                    false => '·',
-                    true if share > 0.5 => '█',
-                    true => '░',
+                    0.7.. => '█',
+                    0.2.. => '▒',
+                    _ => '·',
                 });
                 let end = if whole { "\n" } else { "\r\x1b[A" };
                 // One write, so that the cursor is never left halfway.
@@ -57,21 +58,18 @@ pub fn show(
     }
 }
 
-/// A mark for each column, from the share of it that the spans cover and whether they have begun.
+/// A mark for each column, from the share of it that the spans cover.
 fn draw(
     columns: impl Iterator<Item = Range<Instant>>,
     spans: &[Range<Instant>],
-    mark: impl Fn(f64, bool) -> char,
+    mark: impl Fn(f64) -> char,
 ) -> String {
     let column = |column: Range<Instant>| {
         let later = &spans[spans.partition_point(|span| span.end < column.start)..];
         let within = later.iter().take_while(|span| span.start < column.end);
         let covered: Duration =
             within.map(|span| span.end.min(column.end) - span.start.max(column.start)).sum();
-        mark(
-            covered.div_duration_f64(COLUMN),
-            spans.first().is_some_and(|span| span.start < column.end),
-        )
+        mark(covered.div_duration_f64(COLUMN))
     };
     columns.map(column).collect()
 }
