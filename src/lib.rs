@@ -28,7 +28,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | count requests | [`Scheduler::request`], [`GuardedBody`], or the `rouille` or `tiny_http` module |
+//! | count requests | [`Scheduler::request`], [`Scheduler::light_request`], [`GuardedBody`], or the `rouille` or `tiny_http` module |
 //! | run something once, when the server is idle | [`Scheduler::schedule`] |
 //! | run something at a time, or again and again | [`Scheduler::task`] and [`TaskBuilder`] |
 //! | give way in the middle of the work | [`Context::checkpoint`], or a [`Pacer`] |

@@ -19,7 +19,8 @@ const DEFAULT_START: Duration = Duration::from_secs(1_893_456_000);
 /// settles.
 ///
 /// Clones are the same clock, and several schedulers can share it. The limits given to
-/// `wait_timeout`, `drain` and `shutdown_timeout` stay in real time.
+/// `wait_timeout`, `drain` and `shutdown_timeout` stay in real time. Every request counts as
+/// [young](crate::SchedulerBuilder::patience), so checkpoints pause for all of them.
 ///
 /// ```
 /// use std::time::Duration;
