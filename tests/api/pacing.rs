@@ -12,13 +12,18 @@ struct Steps(Arc<Mutex<Vec<Duration>>>);
 
 impl Steps {
     fn start(rig: &Rig, length: Duration) -> Self {
+        Self::of_sleeps(rig, 1, length)
+    }
+
+    /// Only a short sleep counts as part of a step, so a long step takes several.
+    fn of_sleeps(rig: &Rig, sleeps: usize, length: Duration) -> Self {
         let (steps, clock) = (Self::default(), rig.clock.clone());
         let record = steps.clone();
         rig.schedule("work", (ZERO, ZERO), move |ctx| {
             loop {
                 ctx.checkpoint()?;
                 record.0.lock().unwrap().push(clock.elapsed());
-                ctx.sleep(length)?;
+                (0..sleeps).try_for_each(|_| ctx.sleep(length))?;
             }
         });
         rig.settle();
@@ -138,11 +143,11 @@ fn tasks_take_turns_in_one_share() {
 fn work_as_a_whole_is_held_for_at_most_max_pause_but_one_task_for_longer() {
     let rig = Rig::with(Scheduler::builder().max_pause(ms(200)));
     let _request = rig.scheduler.request();
-    let tasks = [(); 8].map(|()| Steps::start(&rig, ms(20)));
+    let tasks = [(); 8].map(|()| Steps::of_sleeps(&rig, 2, ms(20)));
     rig.advance(10);
     let mut starts: Vec<_> = tasks.iter().flat_map(Steps::all).collect();
     starts.sort();
-    assert!(starts.windows(2).all(|pair| pair[1] - pair[0] <= ms(220)));
+    assert!(starts.windows(2).all(|pair| pair[1] - pair[0] <= ms(240)), "{starts:?}");
     assert!(tasks[0].longest_gap() > ms(1000), "one task waits for the turns of the others");
 }
 

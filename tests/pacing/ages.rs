@@ -6,11 +6,20 @@ use std::time::{Duration, Instant};
 
 use offpeak::{CancelToken, Pacer, Scheduler};
 use support::disk::ColdFile;
+use support::process::{Side, pin};
 use support::work::compute;
 use support::{PATIENCE, ms, secs, us};
 
 use crate::scenarios::*;
 use crate::{alone, assert_checkpoints_add_little};
+
+fn on_one_core(test: impl FnOnce() + Send) {
+    let pinned = || {
+        pin(Side::Server);
+        test();
+    };
+    thread::scope(|scope| _ = scope.spawn(pinned));
+}
 
 fn request_is_not_held_up(awaited: Awaited) {
     let _alone = alone();
@@ -50,18 +59,14 @@ fn a_request_that_checkpoints_is_not_held_up_by_its_own_pauses() {
 #[test]
 fn a_timer_is_not_held_up_by_tasks_that_pause_under_light_traffic() {
     let _alone = alone();
-    assert_checkpoints_add_little(|paced| timer_gap(5, paced));
+    on_one_core(|| assert_checkpoints_add_little(|paced| timer_gap(5, paced)));
 }
 
 #[test]
 fn work_beside_a_busy_thread_does_not_yield_its_time_away() {
     let _alone = alone();
     let work = |paced| half_a_second_of_work(&Scheduler::new(), us(100), paced);
-    let on_one_core = || {
-        support::process::pin(support::process::Side::Server);
-        assert_checkpoints_add_little(|paced| beside_a_busy_thread(|| work(paced)));
-    };
-    thread::scope(|scope| _ = scope.spawn(on_one_core));
+    on_one_core(|| assert_checkpoints_add_little(|paced| beside_a_busy_thread(|| work(paced))));
 }
 
 /// A scheduler that gives work no turn within a test.
