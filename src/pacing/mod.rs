@@ -179,9 +179,11 @@ impl Pacing {
 
     /// Ends the calling thread's step, and its turn if it has one, because it is about to wait.
     fn end_step(&self) {
-        if let Some(thread) =
-            Local::with(self, |local| local.step.take().map(|_| local.thread)).flatten()
-        {
+        let end = |local: &mut Local| {
+            local.step = None;
+            local.thread
+        };
+        if let Some(thread) = Local::with(self, end) {
             self.lock(Some(thread)).suspend(thread);
         }
     }

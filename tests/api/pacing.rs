@@ -303,3 +303,20 @@ fn a_task_that_waits_for_its_child_leaves_the_share_to_it() {
     rig.clock.advance(ms(2100));
     assert_eq!(outcome(&parent.unwrap()), Some(Outcome::Completed));
 }
+
+#[test]
+fn a_long_sleep_after_should_yield_is_not_charged_to_the_turn_before_it() {
+    let rig = Rig::new();
+    let _request = rig.scheduler.request();
+    let task = rig.schedule("a", (ZERO, ZERO), |ctx| {
+        ctx.checkpoint()?;
+        ctx.sleep(ms(2))?;
+        assert!(ctx.should_yield());
+        ctx.sleep(ms(210))?;
+        Ok(ctx.checkpoint()?)
+    });
+    rig.clock.advance(ms(500));
+    let _other = Steps::start(&rig, ms(1));
+    rig.clock.advance(ms(800));
+    assert_eq!(outcome(&task), Some(Outcome::Completed));
+}

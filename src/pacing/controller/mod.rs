@@ -19,6 +19,7 @@ mod account;
 mod decision;
 mod observed;
 mod policy;
+mod polling;
 mod probe;
 mod quiet;
 #[cfg(all(test, not(offpeak_loom)))]
@@ -34,6 +35,7 @@ use std::time::Duration;
 pub(crate) use decision::{Caller, Decision, Permit, TaskKey, ThreadKey, Wake};
 use observed::{Interval, Observed};
 pub(crate) use policy::Policy;
+use polling::Polling;
 use probe::Probe;
 pub(crate) use quiet::LONGEST_QUIET;
 use quiet::{Delays, QuietBudget, Steps};
@@ -48,12 +50,6 @@ use crate::time::Time;
 /// itself, so that it lets go of its locks.
 const LONGEST_RUN: Duration = probe::RUN.saturating_add(Duration::from_millis(1));
 
-/// Once this many looks in a row have found that requests ended and others took their place, the
-/// watching thread stops asking to be woken by each end, and polls.
-const FUTILE_LOOKS: u32 = 3;
-const FIRST_POLL: Duration = Duration::from_micros(100);
-const LONGEST_POLL: Duration = Duration::from_millis(2);
-
 /// A thread that checkpoints.
 #[derive(Debug)]
 struct Participant {
@@ -62,7 +58,8 @@ struct Participant {
     resumed: Time,
     /// [`Observed::request_time`] when it last went on.
     request_time: Duration,
-    /// `None` during a step.
+    is_in_step: bool,
+    /// `None` unless it is at a checkpoint.
     stop: Option<Stop>,
 }
 
@@ -106,7 +103,7 @@ pub(crate) struct Controller {
     /// The paused threads, by the quiet that they need.
     paused: BTreeSet<(Duration, ThreadKey)>,
     work: Work,
-    futile_looks: u32,
+    polling: Polling,
     total_paused: Duration,
 }
 
@@ -123,7 +120,7 @@ impl Controller {
             participants: BTreeMap::new(),
             paused: BTreeSet::new(),
             work: Work::Free,
-            futile_looks: 0,
+            polling: Polling::default(),
             total_paused: Duration::ZERO,
         }
     }
@@ -142,8 +139,7 @@ impl Controller {
         if self.work == Work::Yielding {
             self.yields.observe(interval, now);
         }
-        let is_futile = self.work != Work::Free && interval.ended > 0 && load.has_young;
-        self.futile_looks = if is_futile { self.futile_looks.saturating_add(1) } else { 0 };
+        self.polling.observe(interval, self.work != Work::Free, load.has_young);
         self.update_account(interval);
         match self.work {
             _ if !has_backlog || self.policy.resume_after.is_some() => {
@@ -193,6 +189,7 @@ impl Controller {
     pub(crate) fn suspend(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
         self.end_turn(thread, meter);
         self.depart(thread);
+        self.participants.entry(thread).and_modify(|participant| participant.is_in_step = false);
         self.work = if self.turns.is_in_progress() { Work::Held } else { self.held_or(Work::Free) };
     }
 
@@ -248,6 +245,7 @@ impl Controller {
             steps: Steps::default(),
             resumed: free_clock,
             request_time,
+            is_in_step: false,
             stop: None,
         };
         let participant = self.participants.entry(caller.thread).or_insert_with(new);
@@ -259,6 +257,7 @@ impl Controller {
             return None;
         }
 
+        participant.is_in_step = false;
         if let Some(start) = caller.step_start {
             participant.steps.record(now.since(start), request_time - participant.request_time);
         }
@@ -292,7 +291,7 @@ impl Controller {
     fn depart(&mut self, thread: ThreadKey) {
         let Some(participant) = self.participants.get_mut(&thread) else { return };
         let Some(stop) = participant.stop.take() else { return };
-        participant.request_time = self.observed.request_time;
+        (participant.is_in_step, participant.request_time) = (true, self.observed.request_time);
         if stop.paused.is_some() {
             participant.resumed = self.observed.free_clock;
             self.paused.remove(&(stop.quiet, thread));
@@ -334,7 +333,7 @@ impl Controller {
 
     fn advance_probe(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
         let observed = &self.observed;
-        let all_stopped = || self.participants.values().all(|it| it.stop.is_some());
+        let all_stopped = || self.participants.values().all(|it| !it.is_in_step);
         let Some(old) = observed.load.old.filter(|_| !observed.has_young()) else { return };
         match &mut self.probe {
             Some(probe) if probe.is_due(observed) => {
@@ -362,10 +361,12 @@ impl Controller {
             return Some(Wake::at(quiet_end.min(ages_change_at)));
         }
         if self.observed.has_young() {
-            return Some(match self.poll_interval() {
-                Some(interval) => Wake::at(*now + interval),
-                None => Wake { at: ages_change_at, on_request_end: true },
-            });
+            return Some(
+                match self.polling.interval().filter(|_| self.policy.resume_after.is_none()) {
+                    Some(interval) => Wake::at(*now + interval),
+                    None => Wake { at: ages_change_at, on_request_end: true },
+                },
+            );
         }
         if let Some(until) = self.probe.as_ref().and_then(Probe::holds_until) {
             let at = self.observed.when_free_clock_shows(until);
@@ -373,13 +374,6 @@ impl Controller {
         }
         let earliest = stop.paused.unwrap_or(*now) + probe::SHORT_PROBE;
         (stop.must_pause && *now < earliest).then_some(Wake::at(earliest))
-    }
-
-    /// A wake-up at the end of each request would take a saturated server's time for nothing.
-    fn poll_interval(&self) -> Option<Duration> {
-        let doublings = self.futile_looks.checked_sub(FUTILE_LOOKS)?;
-        let interval = FIRST_POLL.saturating_mul(2u32.saturating_pow(doublings));
-        self.policy.resume_after.is_none().then_some(interval.min(LONGEST_POLL))
     }
 
     /// When a paused thread should ask again.

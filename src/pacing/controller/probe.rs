@@ -14,7 +14,7 @@
 //! A short probe can miss a thread on another core, whose CPU time the kernel adds up only at its
 //! ticks. So it is an *alarm* if other threads were busy while the work ran, and `Running` then leads
 //! straight to `Long`. But work that fans out to other threads raises one with every step. An alarm is
-//! therefore false unless the activity goes on through a long probe with every thread at a checkpoint.
+//! therefore false unless the activity goes on through a long probe with no thread in a step.
 //!
 //! All lengths are on the [free clock](Observed::free_clock), so that young requests are left out.
 
@@ -124,7 +124,7 @@ pub(super) struct Probe {
     max_pause: Duration,
     phase: Phase,
     start: Reading,
-    /// Whether every thread was at a checkpoint when the phase began.
+    /// Whether no thread was in a step when the phase began.
     all_stopped: bool,
     /// How much longer the old requests have held work back than it has run.
     held: Duration,

@@ -44,6 +44,7 @@ struct Record {
     pauses: Vec<Range<Duration>>,
     /// When it passed a checkpoint, other than in a turn.
     passes: Vec<Duration>,
+    sleeps: u32,
 }
 
 enum State {
@@ -281,7 +282,13 @@ impl Simulation {
                 }
                 return true;
             }
-            Some(Decision::Pause(wake)) => {
+            Some(Decision::Pause(mut wake)) => {
+                // The driver looks once more after it has asked for the end of a request.
+                if wake.on_request_end
+                    && let Some(Decision::Pause(again)) = self.decide(key, None, may_pause)
+                {
+                    wake = again;
+                }
                 let request_end = wake.on_request_end.then(|| {
                     self.activity.notify_pacers_at_end();
                     self.activity.event(Waiters::Pacers).listen()
@@ -290,6 +297,7 @@ impl Simulation {
                 thread.state = State::Paused { until: wake.at, request_end };
                 thread.paused_since.get_or_insert(elapsed);
                 thread.position -= 1;
+                self.record(key).sleeps += 1;
             }
             Some(Decision::Yield) | None => {}
         }

@@ -276,6 +276,16 @@ proptest! {
     }
 
     #[test]
+    fn paused_threads_do_not_wake_for_each_request_of_a_saturated_server(
+        (request, tasks) in (length(30..=300), 1..20usize),
+    ) {
+        let server = Script::forever([Begin, Compute(request), End]);
+        let records = Scenario::new(1, once(server).chain(repeat_n(Script::task(Compute(us(100))), tasks))).run(ms(300));
+        let sleeps: u32 = records.iter().map(|record| record.sleeps).sum();
+        prop_assert!(sleeps < 250, "{sleeps} sleeps");
+    }
+
+    #[test]
     fn with_no_share_work_gets_one_step_for_each_max_pause(
         (step, tasks) in (step(200..=20_000), 1..20usize),
         request in young_request(),
