@@ -10,7 +10,7 @@ use common::Target::{AtLeast, AtMost, Between};
 use common::{in_turn, judge, race, row, section};
 use offpeak::Scheduler;
 use scenarios::Step::{Block, Compute, FanOut};
-use scenarios::Work::{Parent, ParentOnChannel, Pipeline, Tasks};
+use scenarios::Work::{Children, Parent, ParentOnChannel, Pipeline, Pool, Tasks};
 use scenarios::*;
 use support::process::{Side, pin};
 use support::samples::Samples;
@@ -38,7 +38,7 @@ fn compare_waits() {
 /// Every request does `request`.
 fn compare_shares(request: Step) {
     let short = Compute(us(100));
-    let cases: [&[Work]; 14] = [
+    let cases: [&[Work]; 16] = [
         &[],
         &[Tasks(1, short)],
         &[Tasks(1, Compute(ms(150)))],
@@ -48,6 +48,8 @@ fn compare_shares(request: Step) {
         &[Tasks(64, Block(ms(50)))],
         &[Parent(Compute(ms(1)))],
         &[ParentOnChannel(Compute(ms(1)))],
+        &[Children(Compute(ms(10)))],
+        &[Pool(Compute(ms(1)))],
         &[Pipeline(short)],
         &[Pipeline(Compute(ms(5)))],
         &[Tasks(1, short), Tasks(1, Compute(ms(50)))],

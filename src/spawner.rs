@@ -67,7 +67,8 @@ impl Spawner {
     /// Lowers the calling thread's priority, unless the scheduler's later threads would inherit that.
     pub(crate) fn lower_priority(&self) {
         if !system::can_lower_priority() {
-            return;
+            // It may have inherited its priority from a thread that is gone by now.
+            return self.0.lock().keep_helper_for_this_thread();
         }
         match self.start_helpers().and_then(|()| system::lower_priority()) {
             Ok(()) => IS_LOWERED.with(|is_lowered| is_lowered.set(true)),
@@ -114,8 +115,18 @@ impl Spawner {
             state.helper = Some(Builder::new().name(HELPER_NAME.into()).spawn(serve)?);
             state.calls = Some(sender);
         }
-        let _ = HELPERS_NEEDED
-            .try_with(|needed| needed.borrow_mut().push(state.lowered_threads.clone()));
+        state.keep_helper_for_this_thread();
         Ok(())
+    }
+}
+
+impl State {
+    fn keep_helper_for_this_thread(&self) {
+        let _ = HELPERS_NEEDED.try_with(|needed| {
+            let mut needed = needed.borrow_mut();
+            if !needed.iter().any(|held| Arc::ptr_eq(held, &self.lowered_threads)) {
+                needed.push(self.lowered_threads.clone());
+            }
+        });
     }
 }

@@ -77,11 +77,16 @@ fn no_thread_wakes_while_nothing_is_due_or_no_worker_is_free() {
         scheduler.task(&cancel, "far").after(HOUR).spawn(|_| Ok(())).unwrap();
         scheduler.task(&cancel, "held").when_idle(HOUR, HOUR).spawn(|_| Ok(())).unwrap();
         scheduler.schedule(&cancel, "own", HOUR, HOUR, |_| Ok(())).unwrap();
-        for _ in 0..500 {
-            let _request = scheduler.request();
-            thread::sleep(ms(2));
-        }
-        let sleeps = (sleeps_of(WORKER), sleeps_of("own"));
+        let sleeps_after = |requests| {
+            for _ in 0..requests {
+                let _request = scheduler.request();
+                thread::sleep(ms(2));
+            }
+            (sleeps_of(WORKER), sleeps_of("own"))
+        };
+        // Under an emulator, threads also sleep many times as they start.
+        let (before, after) = (sleeps_after(100), sleeps_after(500));
+        let sleeps = (after.0 - before.0, after.1 - before.1);
         assert!(sleeps.0 < 20 && sleeps.1 < 10, "{sleeps:?}");
         cancel.cancel();
     });

@@ -143,7 +143,7 @@ impl Attendant {
 /// Sleeps in a wait for other tasks. On a worker, it gives up the worker's place and the run's idle
 /// turn meanwhile, so that those tasks can run.
 pub(super) fn sleep_for_tasks(listener: &Listener, limit: Deadline, awaited: Option<TaskId>) {
-    pacing::end_steps();
+    pacing::await_task();
     let Some(engine) = scope::employer() else {
         return clock::sleep_real(listener, limit);
     };

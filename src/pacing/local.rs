@@ -68,10 +68,14 @@ impl Local {
         LOCALS.try_with(find).ok()?
     }
 
-    /// The schedulers that have paced the calling thread.
-    pub(super) fn schedulers() -> Vec<Arc<Pacing>> {
+    /// The schedulers that have paced the calling thread, and its key in each.
+    pub(super) fn schedulers() -> Vec<(Arc<Pacing>, ThreadKey)> {
         let upgrade = |locals: &RefCell<Vec<Self>>| {
-            locals.borrow().iter().filter_map(|local| local.pacing.upgrade()).collect()
+            locals
+                .borrow()
+                .iter()
+                .filter_map(|local| Some((local.pacing.upgrade()?, local.thread)))
+                .collect()
         };
         LOCALS.try_with(upgrade).unwrap_or_default()
     }

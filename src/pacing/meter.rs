@@ -11,6 +11,9 @@ use super::controller::{Meter, ProcessUsage, ThreadKey, ThreadReading, ThreadUsa
 use crate::clock::Clock;
 use crate::system::{self, OsThread};
 
+/// About how long it takes to look a thread up.
+const LOOKUP: Duration = Duration::from_micros(8);
+
 struct PacedThread {
     os_thread: OsThread,
     /// Its totals as they were last read.
@@ -70,24 +73,28 @@ impl SystemMeter {
         }
     }
 
-    fn update_reads(&mut self) {
+    /// Returns how many threads it looked up.
+    fn update_reads(&mut self) -> u32 {
         let process_reads = system::process_reads().unwrap_or(self.process_reads);
-        if process_reads != self.process_reads {
-            self.process_reads = process_reads;
-            for paced in self.threads.values_mut() {
-                add_growth(&mut self.paced_reads, &mut paced.reads, paced.os_thread.reads());
-            }
+        if process_reads == self.process_reads {
+            return 0;
         }
+        self.process_reads = process_reads;
+        for paced in self.threads.values_mut() {
+            add_growth(&mut self.paced_reads, &mut paced.reads, paced.os_thread.reads());
+        }
+        self.threads.len() as u32
     }
 }
 
 impl Meter for SystemMeter {
     fn process(&mut self) -> Option<ProcessUsage> {
         let caller = self.caller.filter(|caller| self.threads.contains_key(caller))?;
-        self.update_reads();
+        let mut lookups = self.update_reads();
         for (_, paced) in
             self.threads.iter_mut().filter(|(key, it)| **key != caller && !it.is_paused)
         {
+            lookups += 1;
             let cpu = paced.os_thread.sched_stat()?.cpu;
             add_growth(&mut self.paced_cpu, &mut paced.cpu, Some(cpu));
         }
@@ -103,7 +110,12 @@ impl Meter for SystemMeter {
             paced_cpu: self.paced_cpu,
             other_cpu: process_cpu.saturating_sub(self.paced_cpu),
             other_reads: self.process_reads.saturating_sub(self.paced_reads),
+            cost: LOOKUP.saturating_mul(lookups),
         })
+    }
+
+    fn total_cpu(&mut self) -> Option<Duration> {
+        if self.clock.is_manual() { None } else { system::process_cpu() }
     }
 
     fn thread(&mut self, thread: ThreadKey) -> Option<ThreadReading> {

@@ -205,6 +205,8 @@ impl Pacing {
 }
 
 /// Tells each scheduler that paces the calling thread that it is about to wait for another task.
-pub(crate) fn end_steps() {
-    Local::schedulers().iter().for_each(|pacing| pacing.end_step());
+pub(crate) fn await_task() {
+    for (pacing, thread) in Local::schedulers() {
+        pacing.lock(Some(thread)).controller.await_task(thread);
+    }
 }

@@ -300,7 +300,8 @@ fn a_task_that_waits_for_its_child_leaves_the_share_to_it() {
         }
         Ok(())
     });
-    rig.clock.advance(ms(2100));
+    // `max_pause`, and then 100 ms of work at no less than 8%.
+    rig.clock.advance(ms(2250));
     assert_eq!(outcome(&parent.unwrap()), Some(Outcome::Completed));
 }
 
@@ -319,4 +320,17 @@ fn a_long_sleep_after_should_yield_is_not_charged_to_the_turn_before_it() {
     let _other = Steps::start(&rig, ms(1));
     rig.clock.advance(ms(800));
     assert_eq!(outcome(&task), Some(Outcome::Completed));
+}
+
+#[test]
+fn work_that_pauses_by_itself_while_should_yield_is_true_gets_turns() {
+    let rig = Rig::new();
+    let (_request, pacer) = (rig.scheduler.request(), rig.scheduler.pacer(&rig.cancel));
+    let may_work = |_: &u32| {
+        let may_work = !pacer.should_yield();
+        rig.clock.advance(ms(1));
+        may_work
+    };
+    let steps = (0..3000).filter(may_work).count() as u32;
+    assert_share(ms(1) * steps, secs(2), 0.1);
 }

@@ -261,3 +261,38 @@ fn should_yield_is_true_every_few_milliseconds_beside_an_old_request() {
         assert!(asked_to_yield);
     }
 }
+
+#[test]
+fn work_that_pauses_by_itself_while_should_yield_is_true_gets_done_beside_an_old_request() {
+    let _alone = alone();
+    assert_checkpoints_add_little(|paced| {
+        let (scheduler, pacer) = strict();
+        let (_download, start) = (scheduler.request(), Instant::now());
+        for _ in 0..400 {
+            while paced == Paced::Yes && pacer.should_yield() && start.elapsed() < secs(10) {
+                thread::sleep(us(200));
+            }
+            compute(us(500));
+        }
+        start.elapsed()
+    });
+}
+
+#[test]
+fn a_thousand_idle_threads_that_checkpoint_do_not_make_probes_slow_the_work() {
+    let _alone = alone();
+    let (scheduler, stop, (sender, checked_in)) =
+        (Scheduler::new(), CancelToken::new(), mpsc::channel());
+    for sender in std::iter::repeat_n(sender, 1000) {
+        let idle = scheduler.schedule(&stop, "idle", Duration::ZERO, Duration::ZERO, move |ctx| {
+            ctx.checkpoint()?;
+            sender.send(())?;
+            Ok(ctx.sleep(Duration::MAX)?)
+        });
+        idle.unwrap();
+    }
+    assert_eq!(checked_in.iter().take(1000).count(), 1000);
+    let _download = scheduler.request();
+    assert_checkpoints_add_little(|paced| half_a_second_of_work(&scheduler, us(500), paced));
+    stop.cancel();
+}

@@ -81,6 +81,25 @@ fn tasks_that_a_lowered_thread_adds_run_at_the_normal_priority() {
 }
 
 #[test]
+fn a_thread_that_inherited_its_priority_and_asks_for_it_again_passes_it_to_no_task() {
+    let _alone = alone();
+    let (normal, scheduler, (go, may_go)) = (nice(), Scheduler::new(), mpsc::channel());
+    let pacer = scheduler.pacer(&CancelToken::new());
+    let heir = on_a_new_thread(|| {
+        pacer.lower_priority();
+        let (scheduler, pacer) = (scheduler.clone(), pacer.clone());
+        thread::spawn(move || {
+            pacer.lower_priority();
+            may_go.recv().unwrap();
+            scheduler.wait();
+            nice_of_new_tasks(&scheduler)
+        })
+    });
+    go.send(()).unwrap();
+    assert_eq!(heir.join().unwrap(), [normal; 2]);
+}
+
+#[test]
 fn the_thread_that_starts_the_others_is_joined_once_no_lowered_thread_can_need_it() {
     let _alone = alone();
     let (normal, scheduler) = (nice(), Scheduler::new());

@@ -6,7 +6,7 @@ use offpeak::{Scheduler, SchedulerBuilder};
 use support::{ms, secs, us};
 
 use crate::scenarios::Step::{Block, Compute, FanOut};
-use crate::scenarios::Work::{self, Parent, ParentOnChannel, Pipeline, Tasks};
+use crate::scenarios::Work::{self, Children, Parent, ParentOnChannel, Pipeline, Pool, Tasks};
 use crate::scenarios::saturate;
 use crate::with_others;
 
@@ -54,4 +54,11 @@ fn tasks_that_wait_for_each_other_or_sleep_leave_the_share_to_those_that_can_mov
     let cases: [&[Work]; 4] =
         [&[Parent(step)], &[ParentOnChannel(step)], &[Pipeline(step)], &beside_a_sleeper];
     assert_shares(&Scheduler::builder(), &cases, 0.01..0.25);
+}
+
+#[test]
+fn work_on_a_pool_or_in_children_that_never_checkpoint_gets_about_the_share() {
+    let cases: [&[Work]; 3] =
+        [&[Pool(Compute(ms(1)))], &[Pool(Block(ms(20)))], &[Children(Compute(ms(10)))]];
+    assert_shares(&Scheduler::builder(), &cases, ABOUT_THE_SHARE);
 }

@@ -158,6 +158,10 @@ pub enum Work {
     Parent(Step),
     /// The same, but it waits on a channel, which the scheduler cannot see.
     ParentOnChannel(Step),
+    /// A task each of whose steps is a child with no checkpoint.
+    Children(Step),
+    /// Batches of sixteen steps on a pool of eight threads, which checkpoint.
+    Pool(Step),
 }
 
 /// The steps that have been done, by their length.
@@ -167,8 +171,12 @@ pub struct Done(Arc<AtomicU64>);
 impl Done {
     pub fn step(&self, ctx: &Context, step: Step) -> TaskResult {
         ctx.checkpoint()?;
-        self.0.fetch_add(step.run().as_micros() as u64, Relaxed);
+        self.run(step);
         Ok(())
+    }
+
+    fn run(&self, step: Step) {
+        self.0.fetch_add(step.run().as_micros() as u64, Relaxed);
     }
 
     pub fn total(&self) -> Duration {
@@ -192,6 +200,22 @@ impl Work {
         match self {
             Self::Tasks(tasks, step) => {
                 (0..tasks).for_each(|_| repeat(Box::new(move |ctx, done| done.step(ctx, step))));
+            }
+            Self::Children(step) => repeat(Box::new(move |ctx, done| {
+                ctx.checkpoint()?;
+                let done = done.clone();
+                let child = ctx.scheduler().task(ctx.cancel_token(), "child").spawn(move |_| {
+                    done.run(step);
+                    Ok(())
+                });
+                child?.wait();
+                Ok(())
+            })),
+            Self::Pool(step) => {
+                let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+                repeat(Box::new(move |ctx, done| {
+                    pool.install(|| (0..16).into_par_iter().try_for_each(|_| done.step(ctx, step)))
+                }));
             }
             Self::Pipeline(step) => {
                 let (sender, receiver) = mpsc::sync_channel(0);

@@ -71,7 +71,7 @@ impl Account {
         self.level = level.min(self.full);
     }
 
-    /// The time of which `work` is the share. With no share, any work at all has no price high enough.
+    /// `work / min_share`, or `Duration::MAX` if the share is zero.
     fn price(&self, work: Duration) -> Duration {
         scale(work, self.min_share.recip())
     }

@@ -153,7 +153,6 @@ impl Controller {
     /// What the caller of `checkpoint` should do next.
     pub(crate) fn checkpoint(&mut self, caller: Caller, meter: &mut dyn Meter) -> Decision {
         let Caller { thread, task, .. } = caller;
-        let now = self.observed.now;
         if let Some(turn) = self.arrive(caller) {
             return turn;
         }
@@ -164,25 +163,52 @@ impl Controller {
         if is_held {
             self.turns.enqueue(thread, task);
         }
-        if let Some(until) = self.turns.try_start(thread, task, now, meter) {
-            self.depart(thread);
-            self.work = Work::Held;
-            return Decision::Go(Permit { until, is_turn: true });
+        if let Some(turn) = self.try_turn(thread, task, meter) {
+            return turn;
         }
         if is_held { self.pause(thread) } else { self.yield_or_go(thread) }
     }
 
-    /// As [`checkpoint`](Self::checkpoint), but `None` in place of a pause, for which the caller should
-    /// come back through `checkpoint`.
+    /// As [`checkpoint`](Self::checkpoint), but `None` in place of a pause.
+    ///
+    /// After that the caller should let go of its locks and come back through `checkpoint`, so probes and
+    /// turns wait for it. If it asks here again instead, it is taken to be pausing in a way of its own.
     pub(crate) fn peek(&mut self, caller: Caller, meter: &mut dyn Meter) -> Option<Decision> {
+        let (Caller { thread, task, .. }, now) = (caller, self.observed.now);
+        let told = self
+            .participants
+            .get(&thread)
+            .and_then(|it| it.stop.as_ref())
+            .filter(|stop| stop.yielded.is_none());
+        let told_at = told.map(|stop| stop.step.end);
         if let Some(turn) = self.arrive(caller) {
             return Some(turn);
         }
-        if self.hold(caller.thread).is_some() || self.is_probe_due() {
+        if let Some(told_at) = told_at.filter(|&told_at| now >= told_at + probe::SHORT_PROBE) {
+            self.stop_mut(thread).must_pause = false;
+            let free_clock = self.observed.free_clock;
+            self.participants
+                .entry(thread)
+                .and_modify(|participant| participant.resumed = free_clock);
+            self.turns.end(thread, self.participants[&thread].steps.length(), told_at, meter);
+            self.advance_probe(thread, meter);
+            if let Some(turn) = self.try_turn(thread, task, meter) {
+                return Some(turn);
+            }
+        }
+        if self.hold(thread).is_some() || self.is_probe_due() {
+            self.work = Work::Held;
+            self.stop_mut(thread).yielded = None;
             return None;
         }
-        self.end_turn(caller.thread, meter);
-        Some(self.yield_or_go(caller.thread))
+        self.end_turn(thread, meter);
+        Some(self.yield_or_go(thread))
+    }
+
+    /// The thread is about to wait for another task.
+    pub(crate) fn await_task(&mut self, thread: ThreadKey) {
+        self.turns.await_task(thread);
+        self.participants.entry(thread).and_modify(|participant| participant.is_in_step = false);
     }
 
     /// The thread is neither in a step nor at a checkpoint until its next call.
@@ -282,6 +308,18 @@ impl Controller {
         None
     }
 
+    fn try_turn(
+        &mut self,
+        thread: ThreadKey,
+        task: TaskKey,
+        meter: &mut dyn Meter,
+    ) -> Option<Decision> {
+        let until = self.turns.try_start(thread, task, self.observed.now, meter)?;
+        self.depart(thread);
+        self.work = Work::Held;
+        Some(Decision::Go(Permit { until, is_turn: true }))
+    }
+
     fn end_turn(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
         if let Some(participant) = self.participants.get(&thread) {
             self.turns.end(thread, participant.steps.length(), self.observed.now, meter);
@@ -373,7 +411,7 @@ impl Controller {
             return Some(Wake { at, on_request_end: true });
         }
         let earliest = stop.paused.unwrap_or(*now) + probe::SHORT_PROBE;
-        (stop.must_pause && *now < earliest).then_some(Wake::at(earliest))
+        (stop.must_pause && load.old.is_some() && *now < earliest).then_some(Wake::at(earliest))
     }
 
     /// When a paused thread should ask again.

@@ -4,12 +4,12 @@
 //! pause can tell: the work stops for a moment, and the probe sees whether other threads then use the
 //! CPU or a disk.
 //!
-//! ```text
-//!                  every 5 ms             active               active for max_pause
-//!   Running ───────────────────▶ Short ──────────▶ Long ◀───────────────────────────▶ Sharing
-//!      ▲                           │ waiting        │ waiting
-//!      └───────────────────────────┴────────────────┘
-//! ```
+//! | Phase | The work | If other threads were active | If not |
+//! |---|---|---|---|
+//! | `Running` | runs for 5 ms | `Long`, if alarms are heeded | `Short` |
+//! | `Short` | pauses for 0.3 ms | `Long`, if alarms are heeded | `Running` |
+//! | `Long` | pauses for 10 ms | `Long`; after `max_pause` of that, `Sharing` | `Running` |
+//! | `Sharing` | runs until it has had half of the time | `Long` | `Long` |
 //!
 //! A short probe can miss a thread on another core, whose CPU time the kernel adds up only at its
 //! ticks. So it is an *alarm* if other threads were busy while the work ran, and `Running` then leads
@@ -50,11 +50,12 @@ enum Phase {
 }
 
 impl Phase {
-    fn length(self) -> Duration {
+    /// Where a reading has a high `cost`, phases are longer, so that readings take little of the time.
+    fn length(self, cost: Duration) -> Duration {
         match self {
-            Self::Running => RUN,
-            Self::Short => SHORT_PROBE,
-            Self::Long { .. } | Self::Sharing(_) => LONG_PROBE,
+            Self::Running => RUN.max(40 * cost),
+            Self::Short => SHORT_PROBE + cost,
+            Self::Long { .. } | Self::Sharing(_) => LONG_PROBE.max(20 * cost),
         }
     }
 }
@@ -179,6 +180,7 @@ impl Probe {
 
         let (is_active, heeds_alarms) = (window.shows_activity(), now >= self.heeds_alarms_from);
         self.phase = match self.phase {
+            // A request that was active while it was young probably still is.
             _ if self.has_newly_old(observed) && window.shows_young_activity() => {
                 Phase::Long { alarm: None }
             }
@@ -187,14 +189,16 @@ impl Probe {
             }
             Phase::Running => Phase::Short,
 
+            // The requests are waiting.
             Phase::Long { alarm: Some(raised) } if !is_active => {
                 let unheeded = now.since(raised).saturating_mul(AFTER_FALSE_ALARM);
                 self.heeds_alarms_from = now + unheeded.min(LONGEST_UNHEEDED);
                 Phase::Running
             }
             Phase::Short | Phase::Long { .. } if !is_active => Phase::Running,
-            _ if self.held >= self.max_pause => Phase::Sharing(ThreadMark::new(thread, meter)),
 
+            // Something is active. With a thread in mid-step, that may be its helpers.
+            _ if self.held >= self.max_pause => Phase::Sharing(ThreadMark::new(thread, meter)),
             Phase::Short if heeds_alarms => Phase::Long { alarm: Some(now) },
             Phase::Short if self.all_stopped => Phase::Short,
             Phase::Short => Phase::Running,
@@ -209,7 +213,9 @@ impl Probe {
         let (held, ran) = match self.phase {
             Phase::Running => (Duration::ZERO, window.free),
             // It lasts longer than planned only if no thread was paused in it.
-            Phase::Short | Phase::Long { .. } => (window.free.min(2 * LONG_PROBE), Duration::ZERO),
+            Phase::Short | Phase::Long { .. } => {
+                (window.free.min(self.phase_length() + LONG_PROBE), Duration::ZERO)
+            }
             Phase::Sharing(mark) => {
                 // Time in which the work waited for the core is not time that it got.
                 let ran = window.free.saturating_sub(mark.usage(meter).queued);
@@ -226,6 +232,10 @@ impl Probe {
     }
 
     fn phase_end(&self) -> Time {
-        self.start.free_clock + self.phase.length()
+        self.start.free_clock + self.phase_length()
+    }
+
+    fn phase_length(&self) -> Duration {
+        self.phase.length(self.start.usage.unwrap_or_default().cost)
     }
 }

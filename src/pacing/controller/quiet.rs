@@ -85,8 +85,8 @@ impl Delays {
     pub(super) fn quiet_from(&self, step: &Range<Time>, has_young: bool) -> Time {
         match self.last_slow_end {
             Some(slow_end) if slow_end > step.start => slow_end,
-            // Where the kernel lets most requests take the core from a step, a pause would only earn the
-            // work a claim on the core, which the kernel then honours against the next request.
+            // Most requests take the core in mid-step, so quiet would not help. It would do harm, because
+            // Linux lets a thread that has slept keep the core for longer when the next request comes.
             _ if self.served_late < OFTEN && !has_young => Time::NEVER,
             _ => just_before_end(step),
         }

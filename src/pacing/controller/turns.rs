@@ -38,8 +38,10 @@ struct Turn {
     started: Time,
     until: Time,
     mark: ThreadMark,
-    /// The CPU time of the threads that do not checkpoint, at the start.
-    other_cpu: Option<Duration>,
+    /// The process's CPU time at the start.
+    total_cpu: Option<Duration>,
+    /// Whether it has called one of this crate's waits for another task.
+    awaits_task: bool,
     /// The work that the deposit covers.
     covered: Duration,
     deposit: Deposit,
@@ -158,14 +160,25 @@ impl Turns {
         self.least_charge = self.least_charge.max(charged);
         self.tasks.entry(task).or_default().total = charged;
 
-        let other_cpu = meter.process().map(|usage| usage.other_cpu);
+        let total_cpu = meter.total_cpu();
         let mark = ThreadMark::new(thread, meter);
         let now = mark.time().unwrap_or(now);
-        let (until, covered) = (now + self.length, self.work_to_cover(task));
+        let (until, covered) = (now + self.length, self.work_to_cover(task, meter));
         let mut deposit = Deposit::default();
         self.account.prepay(covered, &mut deposit);
-        self.in_progress
-            .insert(thread, Turn { task, started: now, until, mark, other_cpu, covered, deposit });
+        self.in_progress.insert(
+            thread,
+            Turn {
+                task,
+                started: now,
+                until,
+                mark,
+                total_cpu,
+                awaits_task: false,
+                covered,
+                deposit,
+            },
+        );
         self.latest = Some(Latest { thread, started: now, end: until });
         self.started = self.started.wrapping_add(1);
         self.unreturned = self.unreturned.saturating_add(1);
@@ -203,19 +216,20 @@ impl Turns {
         let blocked = now.since(turn.started).saturating_sub(usage.cpu + usage.queued);
         let awaited = self.awaited_turn(&turn, usage, now, meter);
         let own_blocking = match awaited {
+            Some(_) if turn.awaits_task => Duration::ZERO,
             Some(awaited) => now.since(awaited.started).saturating_sub(usage.cpu + usage.queued),
-            // Whole steps that were computed, beside busy requests, were waiting for the requests' lock.
+            // Its steps do not block by themselves: lately a turn did not, and in this one it used about a
+            // step's worth of CPU. So for as long as other threads ran, it was waiting for their lock.
             None if charges.computes_for > 0 && usage.cpu >= step * 3 / 4 => {
-                let other_cpu = meter.process().zip(turn.other_cpu);
-                let other_cpu = other_cpu.map(|(end, start)| end.other_cpu.saturating_sub(start));
-                blocked.saturating_sub(other_cpu.unwrap_or_default())
+                let (end, start) = meter.total_cpu().zip(turn.total_cpu).unwrap_or_default();
+                blocked.saturating_sub(end.saturating_sub(start + usage.cpu))
             }
             None => blocked,
         };
         let work = usage.cpu + own_blocking;
         self.account.settle(work, turn.deposit);
 
-        // The account cannot hold more, and a task that slept for an hour should not wait for ten.
+        // Without a cap, a task that slept for an hour would wait until the others had had an hour each.
         let charge = work.min(self.policy.max_pause);
         if charges.expected.is_none() {
             // Without this, a stream of new tasks would stay ahead of an old one for ever.
@@ -224,7 +238,7 @@ impl Turns {
         self.expected = work;
         charges.total += charge;
         charges.expected = Some(work);
-        if awaited.is_some() {
+        if awaited.is_some() && !turn.awaits_task {
             // A long step can end during another's turn by chance, and do so again and again. So now and
             // then the next deposit outlasts such a step, which then ends alone if it can.
             charges.waits = charges.waits.saturating_add(1);
@@ -245,6 +259,14 @@ impl Turns {
         self.unreturned = 0;
         let is_running = |awaited: Latest| self.in_progress.contains_key(&awaited.thread);
         self.joiner = awaited.is_some_and(is_running).then_some(thread);
+    }
+
+    /// The thread is about to wait for another task. If that one takes turns, the wait is not charged.
+    pub(super) fn await_task(&mut self, thread: ThreadKey) {
+        if let Some(turn) = self.in_progress.get_mut(&thread) {
+            turn.awaits_task = true;
+            self.unreturned = 0;
+        }
     }
 
     /// Whether the latest turn has yet to end.
@@ -268,6 +290,9 @@ impl Turns {
         let latest = self
             .latest
             .filter(|latest| latest.started > turn.started + turn.deposit.lasts() / 4)?;
+        if turn.awaits_task {
+            return Some(latest);
+        }
         let running_until = match self.in_progress.get(&latest.thread) {
             Some(latest) => {
                 let usage = latest.mark.usage(meter);
@@ -279,7 +304,16 @@ impl Turns {
     }
 
     /// How much work the deposit for the task's next turn must cover.
-    fn work_to_cover(&self, task: TaskKey) -> Duration {
+    fn work_to_cover(&self, task: TaskKey, meter: &mut dyn Meter) -> Duration {
+        // A thread of a pool computes its part and goes idle. It is back only once the rest of the pool has
+        // had turns too, so its absence says nothing of the length of the steps.
+        let sibling = self.latest.and_then(|latest| self.in_progress.get(&latest.thread));
+        if let Some(sibling) = sibling.filter(|turn| turn.task == task) {
+            let cpu = sibling.mark.usage(meter).cpu;
+            if cpu > self.length / 8 {
+                return cpu;
+            }
+        }
         let expected =
             self.tasks.get(&task).and_then(|task| task.expected).unwrap_or(self.expected);
         // Steps of an unknown length must not pile up, so it grows while no turn ends.

@@ -14,6 +14,8 @@ pub(crate) struct ProcessUsage {
     pub(crate) other_cpu: Duration,
     /// The bytes that those other threads have read from disks.
     pub(crate) other_reads: u64,
+    /// About how long this reading took, which grows with the threads that are in mid-step.
+    pub(crate) cost: Duration,
 }
 
 /// Totals for one thread that checkpoints.
@@ -36,6 +38,8 @@ pub(crate) struct ThreadReading {
 /// system cannot tell.
 pub(crate) trait Meter {
     fn process(&mut self) -> Option<ProcessUsage>;
+    /// The CPU time of all threads, which is cheap to read.
+    fn total_cpu(&mut self) -> Option<Duration>;
     fn thread(&mut self, thread: ThreadKey) -> Option<ThreadReading>;
 }
 

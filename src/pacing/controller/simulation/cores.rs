@@ -112,6 +112,10 @@ impl Meter for Cores {
         self.has_meter.then_some(self.process)
     }
 
+    fn total_cpu(&mut self) -> Option<Duration> {
+        self.process().map(|usage| usage.paced_cpu + usage.other_cpu)
+    }
+
     fn thread(&mut self, thread: ThreadKey) -> Option<ThreadReading> {
         let usage = self.threads.get(&thread).copied().unwrap_or_default();
         self.has_meter.then_some(ThreadReading { usage, at: Time::ZERO + self.elapsed })
