@@ -12,7 +12,7 @@ use std::{env, fs, thread};
 
 use offpeak::{CancelToken, Context, Error, Outcome, Scheduler};
 use rustix::process::{Pid, Resource, Rlimit, Signal, Uid, geteuid, kill_process, setrlimit};
-use support::process::{child, sleeps_of, thread_names};
+use support::process::{assert_gone, child, sleeps_of, thread_names};
 use support::{PATIENCE, ms, secs};
 
 const WORKER: &str = "offpeak-worker";
@@ -27,19 +27,6 @@ fn assert_passes(mut command: Command) {
 
 fn alone(test: impl FnOnce(Scheduler, CancelToken)) {
     child(&[]).map_or_else(|| test(Scheduler::new(), CancelToken::new()), assert_passes);
-}
-
-fn threads_named(name: &str) -> usize {
-    thread_names().iter().filter(|thread| *thread == name).count()
-}
-
-/// Linux lists a thread for a moment after it has been joined.
-fn assert_gone(name: &str) {
-    let start = Instant::now();
-    while threads_named(name) > 0 {
-        assert!(start.elapsed() < PATIENCE, "{name} lingers");
-        thread::yield_now();
-    }
 }
 
 #[test]

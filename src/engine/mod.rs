@@ -67,10 +67,10 @@ impl Engine {
     pub(crate) fn new(config: Config) -> Arc<Self> {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
         let serial = SERIAL.fetch_add(1, Relaxed);
-        let pacing = config.pacing_policy();
+        let policy = config.pacing_policy();
         let Config { max_workers, max_threads, max_tasks, clock, .. } = config;
-        let activity = Arc::new(Activity::new(Clock::new(clock), pacing.patience));
-        let pacing = Arc::new(Pacing::new(activity.clone(), pacing));
+        let activity = Arc::new(Activity::new(Clock::new(clock), policy.patience));
+        let pacing = Arc::new(Pacing::new(activity.clone(), policy));
         let watch_event = activity.event(Waiters::Workers).clone();
         Arc::new_cyclic(|engine: &Weak<Self>| {
             let engine = engine.clone();

@@ -100,15 +100,14 @@ impl Pacing {
         let use_permit = |local: &mut Local| match &mut local.step {
             Some(Step { start, task: permitted, permit, version })
                 if *permitted == task
-                    && now < permit.until
-                    && (permit.is_turn || *version == self.activity.version()) =>
+                    && permit.holds(now, || *version == self.activity.version()) =>
             {
                 *start = now;
                 true
             }
             _ => false,
         };
-        Local::with(self, use_permit).unwrap_or(false) || self.policy.max_pause.is_zero()
+        Local::with(self, use_permit).unwrap_or(false)
     }
 
     /// Does as the controller says until that is to go on, and returns true. Returns false on a cancel,
@@ -135,7 +134,7 @@ impl Pacing {
             let caller = Caller { thread, task, step_start: step_start.take() };
             let decision = match on_hold {
                 OnHold::Pause(_) => state.checkpoint(caller),
-                OnHold::Return => state.peek(caller)?,
+                OnHold::Return => state.peek(caller),
             };
             match (decision, on_hold) {
                 (Decision::Go(permit), _) => return Some(Step { start, task, permit, version }),

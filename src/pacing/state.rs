@@ -74,7 +74,7 @@ impl<'a> Locked<'a> {
         controller.checkpoint(caller, meter)
     }
 
-    pub(super) fn peek(&mut self, caller: Caller) -> Option<Decision> {
+    pub(super) fn peek(&mut self, caller: Caller) -> Decision {
         let State { controller, meter, .. } = &mut *self.state;
         controller.peek(caller, meter)
     }

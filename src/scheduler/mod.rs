@@ -228,12 +228,12 @@ impl Scheduler {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let Engine { activity, pacing, .. } = &*self.engine;
-        let time_paused = pacing.total_paused();
+        let (time_paused, spawner_threads) = (pacing.total_paused(), pacing.spawner.threads());
         let state = self.engine.lock();
         Stats {
             in_flight: activity.in_flight(),
             busy_for: activity.busy_for(),
-            threads: state.threads.running() + pacing.spawner.threads(),
+            threads: state.threads.running() + spawner_threads,
             time_paused,
             events_lost: state.ledger.readers.lost(),
             ..state.ledger.stats

@@ -7,7 +7,7 @@ use std::time::Duration;
 use offpeak::{CancelToken, Context, Outcome, Retry, Scheduler, TaskResult};
 use rustix::process::{getpriority_process, setpriority_process};
 use rustix::thread::gettid;
-use support::process::thread_names;
+use support::process::assert_gone;
 use support::{PATIENCE, ms};
 
 use crate::alone;
@@ -118,10 +118,5 @@ fn the_thread_that_starts_the_others_is_joined_once_no_lowered_thread_can_need_i
         scheduler.shutdown();
         assert_eq!(scheduler.stats().threads, 0);
     });
-    // Linux lists a thread for a moment after it has been joined.
-    let start = std::time::Instant::now();
-    while thread_names().contains(&"offpeak-spawner".into()) {
-        assert!(start.elapsed() < PATIENCE);
-        thread::yield_now();
-    }
+    assert_gone("offpeak-spawner");
 }

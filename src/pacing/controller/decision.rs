@@ -36,6 +36,14 @@ pub(crate) struct Permit {
     pub(crate) is_turn: bool,
 }
 
+impl Permit {
+    /// `is_load_unchanged` says whether no request has started or ended since the permit was given.
+    #[inline]
+    pub(crate) fn holds(self, now: Time, is_load_unchanged: impl FnOnce() -> bool) -> bool {
+        now < self.until && (self.is_turn || is_load_unchanged())
+    }
+}
+
 /// When a paused thread should ask again, unless [`take_wakeup`](super::Controller::take_wakeup) names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Wake {

@@ -18,6 +18,7 @@
 mod account;
 mod decision;
 mod observed;
+mod participant;
 mod policy;
 mod polling;
 mod probe;
@@ -29,56 +30,22 @@ mod usage;
 mod yields;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::time::Duration;
 
 pub(crate) use decision::{Caller, Decision, Permit, TaskKey, ThreadKey, Wake};
 use observed::{Interval, Observed};
+use participant::{Participant, Stop};
 pub(crate) use policy::Policy;
 use polling::Polling;
 use probe::Probe;
 pub(crate) use quiet::LONGEST_QUIET;
-use quiet::{Delays, QuietBudget, Steps};
+use quiet::{Delays, QuietBudget};
 use turns::Turns;
 pub(crate) use usage::{Meter, ProcessUsage, ThreadReading, ThreadUsage};
 use yields::Yields;
 
 use crate::load::Snapshot;
 use crate::time::Time;
-
-/// While an old request is in flight, a thread that no probe has paused for this long pauses by
-/// itself, so that it lets go of its locks.
-const LONGEST_RUN: Duration = probe::RUN.saturating_add(Duration::from_millis(1));
-
-/// A thread that checkpoints.
-#[derive(Debug)]
-struct Participant {
-    steps: Steps,
-    /// When it last went on from a pause, on the free clock.
-    resumed: Time,
-    /// [`Observed::request_time`] when it last went on.
-    request_time: Duration,
-    is_in_step: bool,
-    /// `None` unless it is at a checkpoint.
-    stop: Option<Stop>,
-}
-
-/// One stay at a checkpoint.
-#[derive(Debug)]
-struct Stop {
-    /// The step before it.
-    step: Range<Time>,
-    /// It waits for this much quiet after each request that ends at `quiet_from` or later.
-    quiet: Duration,
-    quiet_from: Time,
-    /// See [`LONGEST_RUN`].
-    must_pause: bool,
-    paused: Option<Time>,
-    /// When it last yielded, if it has not paused since.
-    yielded: Option<Time>,
-    /// What it was last told, while it sleeps.
-    asleep: Option<Wake>,
-}
 
 /// What the work as a whole has been doing since the last call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,7 +123,7 @@ impl Controller {
         if let Some(turn) = self.arrive(caller) {
             return turn;
         }
-        self.end_turn(thread, meter);
+        self.end_turn(thread, self.observed.now, meter);
         self.advance_probe(thread, meter);
 
         let is_held = self.hold(thread).is_some();
@@ -169,53 +136,46 @@ impl Controller {
         if is_held { self.pause(thread) } else { self.yield_or_go(thread) }
     }
 
-    /// As [`checkpoint`](Self::checkpoint), but `None` in place of a pause.
+    /// As [`checkpoint`](Self::checkpoint), but the caller will not sleep, and only learns of a pause.
     ///
-    /// After that the caller should let go of its locks and come back through `checkpoint`, so probes and
-    /// turns wait for it. If it asks here again instead, it is taken to be pausing in a way of its own.
-    pub(crate) fn peek(&mut self, caller: Caller, meter: &mut dyn Meter) -> Option<Decision> {
+    /// After that it should let go of its locks and come back through `checkpoint`, so probes and turns
+    /// wait for it. If it asks here again instead, it is taken to be pausing in a way of its own.
+    pub(crate) fn peek(&mut self, caller: Caller, meter: &mut dyn Meter) -> Decision {
         let (Caller { thread, task, .. }, now) = (caller, self.observed.now);
-        let told = self
-            .participants
-            .get(&thread)
-            .and_then(|it| it.stop.as_ref())
-            .filter(|stop| stop.yielded.is_none());
-        let told_at = told.map(|stop| stop.step.end);
+        let own_pause_start = self.own_pause_start(thread);
         if let Some(turn) = self.arrive(caller) {
-            return Some(turn);
+            return turn;
         }
-        if let Some(told_at) = told_at.filter(|&told_at| now >= told_at + probe::SHORT_PROBE) {
-            self.stop_mut(thread).must_pause = false;
-            let free_clock = self.observed.free_clock;
-            self.participants
-                .entry(thread)
-                .and_modify(|participant| participant.resumed = free_clock);
-            self.turns.end(thread, self.participants[&thread].steps.length(), told_at, meter);
+        if let Some(start) = own_pause_start {
+            if let Some(participant) = self.participants.get_mut(&thread) {
+                participant.excuse_pause(&self.observed);
+            }
+            self.end_turn(thread, start, meter);
             self.advance_probe(thread, meter);
             if let Some(turn) = self.try_turn(thread, task, meter) {
-                return Some(turn);
+                return turn;
             }
         }
         if self.hold(thread).is_some() || self.is_probe_due() {
             self.work = Work::Held;
             self.stop_mut(thread).yielded = None;
-            return None;
+            return Decision::Pause(Wake::at(now));
         }
-        self.end_turn(thread, meter);
-        Some(self.yield_or_go(thread))
+        self.end_turn(thread, now, meter);
+        self.yield_or_go(thread)
     }
 
     /// The thread is about to wait for another task.
     pub(crate) fn await_task(&mut self, thread: ThreadKey) {
         self.turns.await_task(thread);
-        self.participants.entry(thread).and_modify(|participant| participant.is_in_step = false);
+        self.participants.entry(thread).and_modify(Participant::leave_step);
     }
 
     /// The thread is neither in a step nor at a checkpoint until its next call.
     pub(crate) fn suspend(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
-        self.end_turn(thread, meter);
+        self.end_turn(thread, self.observed.now, meter);
         self.depart(thread);
-        self.participants.entry(thread).and_modify(|participant| participant.is_in_step = false);
+        self.participants.entry(thread).and_modify(Participant::leave_step);
         self.work = if self.turns.is_in_progress() { Work::Held } else { self.held_or(Work::Free) };
     }
 
@@ -263,49 +223,26 @@ impl Controller {
 
     /// Notes that the caller is at a checkpoint, unless it is in a turn that goes on.
     fn arrive(&mut self, caller: Caller) -> Option<Decision> {
-        let Observed { now, free_clock, request_time, .. } = self.observed;
-        if let Some(until) = self.turns.until(caller.thread).filter(|&until| now < until) {
+        let observed = &self.observed;
+        if let Some(until) = self.turns.until(caller.thread).filter(|&until| observed.now < until) {
             return Some(Decision::Go(Permit { until, is_turn: true }));
         }
-        let new = || Participant {
-            steps: Steps::default(),
-            resumed: free_clock,
-            request_time,
-            is_in_step: false,
-            stop: None,
-        };
-        let participant = self.participants.entry(caller.thread).or_insert_with(new);
-        if self.observed.load.old.is_none() {
-            participant.resumed = free_clock;
-        }
-        if let Some(stop) = participant.stop.as_mut() {
-            stop.asleep = None;
-            return None;
-        }
-
-        participant.is_in_step = false;
-        if let Some(start) = caller.step_start {
-            participant.steps.record(now.since(start), request_time - participant.request_time);
-        }
-        let step = caller.step_start.unwrap_or(now)..now;
-        let (quiet, quiet_from) = match self.policy.resume_after {
-            Some(quiet) => (quiet, Time::ZERO),
-            None => (
-                participant.steps.quiet(),
-                self.delays.quiet_from(&step, self.observed.has_young()),
-            ),
-        };
-        let must_pause = free_clock >= participant.resumed + LONGEST_RUN;
-        participant.stop = Some(Stop {
-            step,
-            quiet,
-            quiet_from,
-            must_pause,
-            paused: None,
-            yielded: None,
-            asleep: None,
+        let participant =
+            self.participants.entry(caller.thread).or_insert_with(|| Participant::new(observed));
+        participant.arrive(caller.step_start, observed, |steps, step| {
+            match self.policy.resume_after {
+                Some(quiet) => (quiet, Time::ZERO),
+                None => (steps.quiet(), self.delays.quiet_from(step, observed.has_young())),
+            }
         });
         None
+    }
+
+    /// When [`peek`](Self::peek) told the thread to pause, if that was as long ago as a probe lasts.
+    fn own_pause_start(&self, thread: ThreadKey) -> Option<Time> {
+        let stop = self.participants.get(&thread)?.stop()?;
+        let has_lasted = self.observed.now >= stop.step.end + probe::SHORT_PROBE;
+        (stop.yielded.is_none() && has_lasted).then_some(stop.step.end)
     }
 
     fn try_turn(
@@ -320,20 +257,16 @@ impl Controller {
         Some(Decision::Go(Permit { until, is_turn: true }))
     }
 
-    fn end_turn(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
+    fn end_turn(&mut self, thread: ThreadKey, end: Time, meter: &mut dyn Meter) {
         if let Some(participant) = self.participants.get(&thread) {
-            self.turns.end(thread, participant.steps.length(), self.observed.now, meter);
+            self.turns.end(thread, participant.steps.length(), end, meter);
         }
     }
 
     fn depart(&mut self, thread: ThreadKey) {
-        let Some(participant) = self.participants.get_mut(&thread) else { return };
-        let Some(stop) = participant.stop.take() else { return };
-        (participant.is_in_step, participant.request_time) = (true, self.observed.request_time);
-        if stop.paused.is_some() {
-            participant.resumed = self.observed.free_clock;
-            self.paused.remove(&(stop.quiet, thread));
-        }
+        let participant = self.participants.get_mut(&thread);
+        let Some(stop) = participant.and_then(|it| it.depart(&self.observed)) else { return };
+        self.paused.remove(&(stop.quiet, thread));
         if !stop.quiet.is_zero() {
             self.delays.depart(&stop.step, &self.observed.load);
         }
@@ -371,7 +304,7 @@ impl Controller {
 
     fn advance_probe(&mut self, thread: ThreadKey, meter: &mut dyn Meter) {
         let observed = &self.observed;
-        let all_stopped = || self.participants.values().all(|it| !it.is_in_step);
+        let all_stopped = || self.participants.values().all(|it| !it.is_in_step());
         let Some(old) = observed.load.old.filter(|_| !observed.has_young()) else { return };
         match &mut self.probe {
             Some(probe) if probe.is_due(observed) => {
@@ -442,11 +375,11 @@ impl Controller {
     }
 
     fn stop(&self, thread: ThreadKey) -> &Stop {
-        self.participants[&thread].stop.as_ref().expect("the thread is at a checkpoint")
+        self.participants[&thread].stop().expect("the thread is at a checkpoint")
     }
 
     fn stop_mut(&mut self, thread: ThreadKey) -> &mut Stop {
         let participant = self.participants.get_mut(&thread);
-        participant.and_then(|it| it.stop.as_mut()).expect("the thread is at a checkpoint")
+        participant.and_then(Participant::stop_mut).expect("the thread is at a checkpoint")
     }
 }

@@ -58,6 +58,38 @@ struct Charges {
     waits: u32,
 }
 
+impl Turn {
+    /// The CPU time of all other threads since the turn began. `usage` is that of its own thread.
+    fn cpu_of_others(&self, usage: ThreadUsage, meter: &mut dyn Meter) -> Duration {
+        let (end, start) = meter.total_cpu().zip(self.total_cpu).unwrap_or_default();
+        end.saturating_sub(start + usage.cpu)
+    }
+}
+
+impl Charges {
+    /// Whether the task's steps do not block by themselves: lately a turn did not block, and the one
+    /// with this `usage` used about a step's worth of CPU.
+    fn only_computes(&self, usage: ThreadUsage, step: Duration) -> bool {
+        self.computes_for > 0 && usage.cpu >= step * 3 / 4
+    }
+
+    fn note_blocking(&mut self, usage: ThreadUsage, blocked: Duration) {
+        let only_computed = blocked < usage.cpu / 4;
+        self.computes_for =
+            if only_computed { COMPUTES_FOR } else { self.computes_for.saturating_sub(1) };
+    }
+
+    /// A turn seemed to wait for another. But a long step can end during another's turn by chance, and do
+    /// so again and again. So now and then the next deposit outlasts such a step, which then ends alone
+    /// if it can.
+    fn note_apparent_wait(&mut self, blocked: Duration, policy: Policy) {
+        self.waits = self.waits.saturating_add(1);
+        if AUDITS.contains(&self.waits) {
+            self.expected = Some(scale(blocked, 1.5 * policy.min_share));
+        }
+    }
+}
+
 /// The latest turn to have started.
 #[derive(Clone, Copy, Debug)]
 struct Latest {
@@ -210,19 +242,17 @@ impl Turns {
         let Some(turn) = self.in_progress.remove(&thread) else { return };
         let usage = turn.mark.usage(meter);
         let mut charges = self.tasks.get(&turn.task).copied().unwrap_or_default();
+        let blocked = now.since(turn.started).saturating_sub(usage.cpu + usage.queued);
+        let awaited = self.awaited_turn(&turn, usage, now, meter);
 
         // Time in which requests had the core is not charged. Time spent blocked is, as the work may have
         // been reading a disk or using other threads, unless it was probably waiting for someone else.
-        let blocked = now.since(turn.started).saturating_sub(usage.cpu + usage.queued);
-        let awaited = self.awaited_turn(&turn, usage, now, meter);
         let own_blocking = match awaited {
             Some(_) if turn.awaits_task => Duration::ZERO,
             Some(awaited) => now.since(awaited.started).saturating_sub(usage.cpu + usage.queued),
-            // Its steps do not block by themselves: lately a turn did not, and in this one it used about a
-            // step's worth of CPU. So for as long as other threads ran, it was waiting for their lock.
-            None if charges.computes_for > 0 && usage.cpu >= step * 3 / 4 => {
-                let (end, start) = meter.total_cpu().zip(turn.total_cpu).unwrap_or_default();
-                blocked.saturating_sub(end.saturating_sub(start + usage.cpu))
+            // For as long as other threads ran, it was waiting for their lock.
+            None if charges.only_computes(usage, step) => {
+                blocked.saturating_sub(turn.cpu_of_others(usage, meter))
             }
             None => blocked,
         };
@@ -238,19 +268,10 @@ impl Turns {
         self.expected = work;
         charges.total += charge;
         charges.expected = Some(work);
+        charges.note_blocking(usage, blocked);
         if awaited.is_some() && !turn.awaits_task {
-            // A long step can end during another's turn by chance, and do so again and again. So now and
-            // then the next deposit outlasts such a step, which then ends alone if it can.
-            charges.waits = charges.waits.saturating_add(1);
-            if AUDITS.contains(&charges.waits) {
-                charges.expected = Some(scale(blocked, 1.5 * self.policy.min_share));
-            }
+            charges.note_apparent_wait(blocked, self.policy);
         }
-        charges.computes_for = if blocked < usage.cpu / 4 {
-            COMPUTES_FOR
-        } else {
-            charges.computes_for.saturating_sub(1)
-        };
         self.tasks.entry(turn.task).and_modify(|stored| *stored = charges);
 
         if let Some(latest) = self.latest.as_mut().filter(|latest| latest.thread == thread) {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Instant;
 use std::{env, fs, thread};
 
 use core_affinity::CoreId;
@@ -67,6 +68,15 @@ pub fn resident() -> usize {
 /// The names of the threads, which Linux cuts to 15 bytes.
 pub fn thread_names() -> Vec<String> {
     each_thread("comm").map(|name| name.trim_end().to_owned()).collect()
+}
+
+/// Waits for the threads of this name to go. Linux lists a thread for a moment after it has been joined.
+pub fn assert_gone(name: &str) {
+    let start = Instant::now();
+    while thread_names().iter().any(|thread| thread == name) {
+        assert!(start.elapsed() < crate::PATIENCE, "{name} lingers");
+        thread::yield_now();
+    }
 }
 
 /// The CPU time of all threads.

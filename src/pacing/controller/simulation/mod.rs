@@ -264,15 +264,14 @@ impl Simulation {
         }
         self.cores.set_paced(key);
         let step = self.thread(key).step.take();
-        let is_permitted = |&(_, permit, seen): &(Time, Permit, Version)| {
-            now < permit.until && (permit.is_turn || seen == version)
-        };
-        let decision = match step.filter(is_permitted) {
-            Some((_, permit, _)) => Some(Decision::Go(permit)),
-            None => self.decide(key, step.map(|(start, ..)| start), may_pause),
+        let decision = match step {
+            Some((_, permit, seen)) if permit.holds(now, || seen == version) => {
+                Decision::Go(permit)
+            }
+            _ => self.decide(key, step.map(|(start, ..)| start), may_pause),
         };
         match decision {
-            Some(Decision::Go(permit)) => {
+            Decision::Go(permit) => {
                 self.thread(key).step = Some((now, permit, self.activity.version()));
                 if let Some(since) = mem::take(&mut self.thread(key).paused_since) {
                     self.record(key).pauses.push(since..elapsed);
@@ -282,10 +281,10 @@ impl Simulation {
                 }
                 return true;
             }
-            Some(Decision::Pause(mut wake)) => {
+            Decision::Pause(mut wake) if may_pause => {
                 // The driver looks once more after it has asked for the end of a request.
                 if wake.on_request_end
-                    && let Some(Decision::Pause(again)) = self.decide(key, None, may_pause)
+                    && let Decision::Pause(again) = self.decide(key, None, may_pause)
                 {
                     wake = again;
                 }
@@ -299,7 +298,7 @@ impl Simulation {
                 thread.position -= 1;
                 self.record(key).sleeps += 1;
             }
-            Some(Decision::Yield) | None => {}
+            Decision::Yield | Decision::Pause(_) => {}
         }
         false
     }
@@ -310,17 +309,17 @@ impl Simulation {
         key: ThreadKey,
         mut step_start: Option<Time>,
         may_pause: bool,
-    ) -> Option<Decision> {
+    ) -> Decision {
         loop {
             self.observe();
             let caller =
                 Caller { thread: key, task: TaskKey(key.0), step_start: step_start.take() };
             let decision = match may_pause {
-                true => Some(self.controller.checkpoint(caller, &mut self.cores)),
+                true => self.controller.checkpoint(caller, &mut self.cores),
                 false => self.controller.peek(caller, &mut self.cores),
             };
             self.wake_threads();
-            if decision != Some(Decision::Yield) {
+            if decision != Decision::Yield {
                 return decision;
             }
         }
