@@ -49,63 +49,35 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-// Server adapters.
-mod body;
-mod counted;
-#[cfg(feature = "rouille")]
-pub mod rouille;
-#[cfg(feature = "tiny_http")]
-pub mod tiny_http;
-
-// The front.
-mod scheduler;
-mod task;
-
-// Running tasks.
-mod context;
-mod engine;
-mod ledger;
-mod threads;
-
-// Waiting.
+mod api;
 mod cancel;
 mod clock;
-mod config;
-mod control;
 mod load;
 mod pacing;
+mod runtime;
+mod schedule;
+mod servers;
+mod tasks;
+mod threads;
+mod types;
+mod util;
 
-// Pure rules.
-mod rules;
-
-// Leaves.
-mod contain;
-mod error;
-mod event_count;
-mod events;
-mod info;
-mod name;
-mod spawner;
-mod stats;
-mod sync;
-mod system;
-mod time;
-
-pub use body::GuardedBody;
+pub use api::{Context, OneShot, Repeating, Scheduler, SchedulerBuilder, TaskBuilder, TaskHandle};
 pub use cancel::{CancelReceiver, CancelToken};
 pub use clock::ManualClock;
-pub use context::Context;
-pub use counted::Counted;
-pub use error::{Cancelled, Error, ScheduleError, ShutdownTimeout, TaskResult, WaitError};
-pub use events::Event;
-pub use info::{Outcome, StartReason, TaskId, TaskInfo, TaskState};
 pub use load::RequestGuard;
 pub use pacing::Pacer;
-pub use rules::options::OnDuplicate;
-pub use rules::retry::Retry;
-pub use scheduler::{Scheduler, SchedulerBuilder};
-pub use stats::Stats;
-pub use task::{OneShot, Repeating, TaskBuilder, TaskHandle};
+pub use schedule::options::OnDuplicate;
+pub use schedule::retry::Retry;
+#[cfg(feature = "rouille")]
+pub use servers::rouille;
+#[cfg(feature = "tiny_http")]
+pub use servers::tiny_http;
+pub use servers::{Counted, GuardedBody};
+pub use types::error::{Cancelled, Error, ScheduleError, ShutdownTimeout, TaskResult, WaitError};
+pub use types::events::Event;
+pub use types::info::{Outcome, StartReason, TaskId, TaskInfo, TaskState};
+pub use types::stats::Stats;
 
 /// Runs the code in the README and the manual as doctests.
 #[cfg(all(doctest, feature = "cron", feature = "rouille", feature = "tiny_http"))]

@@ -23,9 +23,9 @@ use tree::{Brackets, Tree};
 pub(crate) use tree::{Callback, Watcher};
 
 use crate::clock::{self, Clock};
-use crate::event_count::{Deadline, EventCount, Listener};
-use crate::sync::{AtomicBool, Mutex};
-use crate::time::Time;
+use crate::util::event_count::{Deadline, EventCount, Listener};
+use crate::util::sync::{AtomicBool, Mutex};
+use crate::util::time::Time;
 
 /// A signal to stop, shared by all the work that should stop together.
 ///

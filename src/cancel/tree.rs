@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use crossbeam_channel::Sender;
 use slab::Slab;
 
-use crate::event_count::EventCount;
-use crate::sync::AtomicBool;
+use crate::util::event_count::EventCount;
+use crate::util::sync::AtomicBool;
 
 /// Below this many entries, memory is not worth giving back.
 const SMALL: usize = 64;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::timeline::{Settled, Timeline};
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// 2030-01-01T00:00:00Z.
 const DEFAULT_START: Duration = Duration::from_secs(1_893_456_000);

@@ -10,9 +10,9 @@ pub use manual::ManualClock;
 use timeline::{Role, Timeline};
 pub(crate) use timeline::{Seat, Seated};
 
-use crate::event_count::{Deadline, Listener};
-use crate::name::Name;
-use crate::time::{Moment, Now, Time, Wall};
+use crate::types::name::Name;
+use crate::util::event_count::{Deadline, Listener};
+use crate::util::time::{Moment, Now, Time, Wall};
 
 /// How often the system's wall clock is compared with the deadlines that follow it. Nothing
 /// announces a step or a resume from suspend.

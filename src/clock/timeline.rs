@@ -17,10 +17,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use slab::Slab;
 
-use crate::event_count::{Deadline, Listener};
-use crate::name::Name;
-use crate::sync::{AtomicU64, Condvar, Mutex, MutexGuard, thread_local};
-use crate::time::Time;
+use crate::types::name::Name;
+use crate::util::event_count::{Deadline, Listener};
+use crate::util::sync::{AtomicU64, Condvar, Mutex, MutexGuard, thread_local};
+use crate::util::time::Time;
 
 /// How long, in real time, a thread may keep the clock waiting.
 const PATIENCE: Duration = Duration::from_secs(10);

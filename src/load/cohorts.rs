@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::snapshot::Snapshot;
 use super::word::Epoch;
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// How often requests are dated within `patience`, at most. This is how exact an age is.
 const DATINGS: u32 = 8;

@@ -21,8 +21,8 @@ use super::snapshot::Snapshot;
 use super::stopwatch::Stopwatch;
 use super::word::{Epoch, Generation, Waiters, Word};
 use crate::clock::Clock;
-use crate::sync::{AtomicU64, Mutex};
-use crate::time::Time;
+use crate::util::sync::{AtomicU64, Mutex};
+use crate::util::time::Time;
 
 /// The word before and after the end of a request.
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 mod cohorts;
 mod counter;
 mod guard;
+pub(crate) mod idle;
 mod snapshot;
 mod stopwatch;
 pub(crate) mod wait;
@@ -12,15 +13,15 @@ use std::time::Duration;
 
 use counter::Counter;
 pub use guard::RequestGuard;
+use idle::Traffic;
 pub(crate) use snapshot::{OldRequests, Snapshot};
 pub(crate) use word::Waiters;
 use word::{Epoch, Word};
 
 use crate::clock::Clock;
-use crate::contain::report;
-use crate::event_count::EventCount;
-use crate::rules::quiet::Traffic;
-use crate::time::Time;
+use crate::util::contain::report;
+use crate::util::event_count::EventCount;
+use crate::util::time::Time;
 
 /// Checkpoints give way to both kinds of request, but only a full one keeps the server from being idle.
 #[derive(Clone, Copy, Debug)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::word::Generation;
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// The requests at one moment, full and light ones together. The clock must be read *before* it.
 #[derive(Clone, Copy, Debug, Default)]

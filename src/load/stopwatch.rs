@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use crate::clock::Clock;
-use crate::time::{Time, nanos};
+use crate::util::time::{Time, nanos};
 
 /// Timing would be a large part of the cost of a request that is shorter than this. Such a request
 /// switches the stopwatch off until the next snapshot.

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use super::idle::Idleness;
 use super::{Activity, Waiters};
 use crate::cancel::CancelPair;
 use crate::clock;
-use crate::error::WaitError;
-use crate::event_count::{Deadline, EventCount, Listener};
-use crate::rules::quiet::Idleness;
-use crate::time::Time;
+use crate::types::error::WaitError;
+use crate::util::event_count::{Deadline, EventCount, Listener};
+use crate::util::time::Time;
 
 /// Loops on a timed `Condvar` wait against the quiet deadline and `max_deadline`.
 pub(crate) fn wait_for_idle(

@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 use super::Pacing;
 use super::controller::{Permit, TaskKey, ThreadKey};
 use crate::load::Version;
-use crate::sync::thread_local;
-use crate::system::OsThread;
-use crate::time::Time;
+use crate::util::sync::thread_local;
+use crate::util::system::OsThread;
+use crate::util::time::Time;
 
 thread_local! {
     /// One for each scheduler that has paced this thread.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::controller::{Meter, ProcessUsage, ThreadKey, ThreadReading, ThreadUsage};
 use crate::clock::Clock;
-use crate::system::{self, OsThread};
+use crate::util::system::{self, OsThread};
 
 /// About how long it takes to look a thread up.
 const LOOKUP: Duration = Duration::from_micros(8);

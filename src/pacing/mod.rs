@@ -5,6 +5,7 @@
 //!
 //! Lock order: the pacing state, then a counter's cohorts, then an event count.
 
+pub(crate) mod control;
 mod controller;
 mod local;
 mod meter;
@@ -23,11 +24,11 @@ pub use pacer::Pacer;
 use state::{Locked, State};
 
 use crate::cancel::{CancelPair, CancelToken};
-use crate::event_count::EventCount;
 use crate::load::{Activity, Version, Waiters};
-use crate::spawner::Spawner;
-use crate::sync::{Mutex, thread};
-use crate::time::Time;
+use crate::threads::spawner::Spawner;
+use crate::util::event_count::EventCount;
+use crate::util::sync::{Mutex, thread};
+use crate::util::time::Time;
 
 /// A request passes through up to three threads before it is counted, and the kernel may come back to
 /// us between any two of them.

@@ -6,12 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::control::Control;
 use super::controller::TaskKey;
 use super::{OnHold, Pacing};
 use crate::cancel::{CancelPair, CancelToken};
-use crate::control::Control;
-use crate::error::Cancelled;
-use crate::event_count::EventCount;
+use crate::types::error::Cancelled;
+use crate::util::event_count::EventCount;
 
 /// Makes work give way to requests, on any thread.
 ///

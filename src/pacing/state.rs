@@ -6,11 +6,11 @@ use std::ops::{Deref, DerefMut};
 use super::controller::{Caller, Controller, Decision, Policy, TaskKey, ThreadKey};
 use super::meter::SystemMeter;
 use crate::clock::Clock;
-use crate::event_count::EventCount;
 use crate::load::{Activity, Version};
-use crate::sync::MutexGuard;
-use crate::system::OsThread;
-use crate::time::Time;
+use crate::util::event_count::EventCount;
+use crate::util::sync::MutexGuard;
+use crate::util::system::OsThread;
+use crate::util::time::Time;
 
 pub(super) struct State {
     pub(super) controller: Controller,

@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use super::Policy;
-use crate::time::scale;
+use crate::util::time::scale;
 
 /// How far the countdown can fall below zero. On a busy core a thread gets the CPU some time after its
 /// turn is due, and that time is owed to it too.

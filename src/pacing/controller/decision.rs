@@ -1,6 +1,6 @@
 //! Who asks the controller, and what it answers.
 
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// Tells one thread that checkpoints from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -45,7 +45,7 @@ pub(crate) use usage::{Meter, ProcessUsage, ThreadReading, ThreadUsage};
 use yields::Yields;
 
 use crate::load::Snapshot;
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// What the work as a whole has been doing since the last call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::load::{OldRequests, Snapshot};
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// The CPU time that a request is taken to cost the server before and after it is counted.
 const UNCOUNTED: Duration = Duration::from_micros(100);

@@ -8,7 +8,7 @@ use super::Wake;
 use super::observed::Observed;
 use super::probe;
 use super::quiet::Steps;
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// While an old request is in flight, a thread that no probe has paused for this long pauses by
 /// itself, so that it lets go of its locks.

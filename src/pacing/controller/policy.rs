@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::time::scale;
+use crate::util::time::scale;
 
 /// The settings of [`SchedulerBuilder`](crate::SchedulerBuilder) that bear on pacing.
 #[derive(Clone, Copy, Debug)]

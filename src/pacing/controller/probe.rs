@@ -24,7 +24,7 @@ use super::ThreadKey;
 use super::observed::Observed;
 use super::usage::{Meter, ProcessUsage, ThreadMark};
 use crate::load::OldRequests;
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// How long work runs between probes.
 pub(super) const RUN: Duration = Duration::from_millis(5);

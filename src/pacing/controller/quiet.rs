@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::load::Snapshot;
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// A step shorter than this is not worth avoiding.
 const SHORT_STEP: Duration = Duration::from_micros(200);

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::account::{Account, Deposit};
 use super::usage::{Meter, ThreadMark, ThreadUsage};
 use super::{Policy, TaskKey, ThreadKey};
-use crate::time::{Time, scale};
+use crate::util::time::{Time, scale};
 
 /// The length of a turn: short enough that requests hardly queue behind it, and that the kernel lets a
 /// thread that has just woken run all of it.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::ThreadKey;
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// Totals for the whole process. Only the difference between two readings has a meaning.
 #[derive(Clone, Copy, Debug, Default)]

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::observed::Interval;
-use crate::time::Time;
+use crate::util::time::Time;
 
 /// The least time between yields.
 pub(super) const SPACING: Duration = Duration::from_micros(50);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use support::ms;
 
 use crate::pacing::controller::{Meter, ProcessUsage, ThreadKey, ThreadReading, ThreadUsage};
-use crate::time::{Time, nanos};
+use crate::util::time::{Time, nanos};
 
 /// With several cores, a running thread's CPU time shows only this often.
 const TICK: Duration = ms(4);

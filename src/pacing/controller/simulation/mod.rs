@@ -19,9 +19,9 @@ use script::{Op, Script, Semaphore};
 use super::{Caller, Controller, Decision, Permit, Policy, TaskKey, ThreadKey};
 use crate::ManualClock;
 use crate::clock::Clock;
-use crate::event_count::Listener;
 use crate::load::{Activity, Kind, RequestGuard, Version, Waiters};
-use crate::time::Time;
+use crate::util::event_count::Listener;
+use crate::util::time::Time;
 
 /// What is to be simulated.
 #[derive(Clone, Debug)]

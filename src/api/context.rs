@@ -1,0 +1,186 @@
+//! What a run can see and ask for.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::Scheduler;
+use crate::cancel::CancelToken;
+use crate::pacing::Pacer;
+use crate::runtime::Engine;
+use crate::schedule::plan::Wish;
+use crate::types::error::Cancelled;
+use crate::types::info::{StartReason, TaskId};
+use crate::types::name::Name;
+
+/// Passed to a task's closure for each run.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use offpeak::{CancelToken, Outcome, Scheduler, StartReason};
+/// # let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
+/// # let (quiet, max_wait) = (Duration::ZERO, Duration::from_secs(60));
+/// let handle = scheduler.schedule(&cancel, "thumbnails", quiet, max_wait, |ctx| {
+///     // On a server that never went quiet, do only the most urgent part.
+///     let batch = if ctx.start_reason() == StartReason::MaxWait { 10 } else { 1000 };
+///     for _image in 0..batch {
+///         ctx.checkpoint()?;
+///     }
+///     Ok(())
+/// })?;
+/// assert_eq!(handle.wait(), Outcome::Completed);
+/// # Ok::<(), offpeak::Error>(())
+/// ```
+pub struct Context {
+    scheduler: Scheduler,
+    id: TaskId,
+    name: Name,
+    reason: StartReason,
+    attempt: u32,
+    /// Made on first use, so that a run that asks for nothing costs no allocation.
+    pacer: OnceLock<Pacer>,
+}
+
+impl Context {
+    #[inline]
+    pub(crate) fn new(
+        engine: Arc<Engine>,
+        id: TaskId,
+        name: Name,
+        reason: StartReason,
+        attempt: u32,
+    ) -> Self {
+        let scheduler = Scheduler::borrowed(engine);
+        Self { scheduler, id, name, reason, attempt, pacer: OnceLock::new() }
+    }
+
+    /// Gives way to requests, and to [`pause`](crate::TaskHandle::pause). Call it between short
+    /// steps of work. [`Pacer::checkpoint`] has the details.
+    ///
+    /// # Errors
+    ///
+    /// [`Cancelled`], once the task has been cancelled.
+    #[inline]
+    pub fn checkpoint(&self) -> Result<(), Cancelled> {
+        self.own_pacer().checkpoint()
+    }
+
+    /// Says, without pausing, whether a pause may help a request. See
+    /// [`Pacer::should_yield`].
+    #[must_use]
+    pub fn should_yield(&self) -> bool {
+        self.own_pacer().should_yield()
+    }
+
+    /// Has the kernel prefer other threads to the calling one. See [`Pacer::lower_priority`].
+    pub fn lower_priority(&self) {
+        self.own_pacer().lower_priority();
+    }
+
+    /// This run's checkpoint, for another thread or a `'static` callback.
+    #[must_use]
+    pub fn pacer(&self) -> Pacer {
+        self.own_pacer().clone()
+    }
+
+    /// Whether the task has been cancelled: by its handle, its id, its token or shutdown.
+    #[must_use]
+    pub fn is_cancelled(&self) -> bool {
+        self.own_pacer().is_cancelled()
+    }
+
+    /// A token that is cancelled when this task is: a child of the one that it was added with.
+    /// Cancelling it cancels the task, and nothing else but its own descendants.
+    #[must_use]
+    pub fn cancel_token(&self) -> &CancelToken {
+        self.own_pacer().token()
+    }
+
+    /// Sleeps on the scheduler's clock. The run keeps its worker and its lane.
+    ///
+    /// # Errors
+    ///
+    /// [`Cancelled`], as soon as the task is cancelled.
+    pub fn sleep(&self, duration: Duration) -> Result<(), Cancelled> {
+        self.own_pacer().sleep(duration)
+    }
+
+    /// Puts the series' next run `delay` after this one ends, with no jitter. An `every` grid
+    /// restarts there; `cron` goes back to its pattern afterwards. A task with neither has no next
+    /// run.
+    pub fn run_again_in(&self, delay: Duration) {
+        self.wish(Wish::AgainIn(delay));
+    }
+
+    /// Ends the task when this try returns: there is no next run, and no retry.
+    ///
+    /// If [`OnDuplicate::Keep`](crate::OnDuplicate::Keep) has already merged a trigger into the next
+    /// run, that run still comes, and chooses for itself.
+    pub fn stop(&self) {
+        self.wish(Wish::Stop);
+    }
+
+    /// Why this run started when it did.
+    #[must_use]
+    pub fn start_reason(&self) -> StartReason {
+        self.reason
+    }
+
+    /// The number of this try within its run, from 1. See [`Retry`](crate::Retry).
+    #[must_use]
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The task's name.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The task's id.
+    #[must_use]
+    pub fn id(&self) -> TaskId {
+        self.id
+    }
+
+    /// The scheduler that runs the task. Use this, not a captured clone, which would keep the
+    /// scheduler from shutting down on drop for as long as the task lives.
+    #[must_use]
+    pub fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    #[inline]
+    fn own_pacer(&self) -> &Pacer {
+        self.pacer.get_or_init(|| {
+            let engine = &self.scheduler.engine;
+            let control = engine.lock().ledger.control(self.id.key);
+            Pacer::new(engine.pacing.clone(), control)
+        })
+    }
+
+    fn wish(&self, wish: Wish) {
+        self.scheduler.engine.lock().ledger.wish(self.id.key, wish);
+    }
+}
+
+impl Drop for Context {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(pacer) = self.pacer.take() {
+            pacer.finish();
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("id", &self.id)
+            .field("name", &self.name)
+            .field("start_reason", &self.reason)
+            .field("attempt", &self.attempt)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,275 @@
+//! Collecting a task's options.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use fastrand::Rng;
+
+use super::{Context, TaskHandle};
+use crate::cancel::CancelToken;
+use crate::runtime::{self, BoxedJob, Engine};
+use crate::schedule::options::{OnDuplicate, Repeat, Start, Terms, WhenIdle};
+use crate::schedule::plan::Plan;
+use crate::schedule::retry::Retry;
+use crate::tasks::Entry;
+use crate::types::error::{Error, TaskResult};
+use crate::types::name::Name;
+use crate::util::time::Moment;
+
+/// Marks a [`TaskBuilder`] whose task runs at most once, and so takes an `FnOnce`.
+#[derive(Debug)]
+pub enum OneShot {}
+
+/// Marks a [`TaskBuilder`] whose task can run twice, and so takes an `FnMut`.
+#[derive(Debug)]
+pub enum Repeating {}
+
+/// The options of a timed task. Made by [`Scheduler::task`](crate::Scheduler::task).
+///
+/// Options can be given in any order; of two of the same kind, the later counts. With none, the
+/// task is due now. Those that take one time, duration, count or policy also take an `Option` of
+/// one, where `None` changes nothing, so a schedule can be built from the fields of a request:
+///
+/// ```
+/// # use std::time::{Duration, SystemTime};
+/// # use offpeak::{CancelToken, Scheduler};
+/// # let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
+/// let (start, spacing, count) = (None::<SystemTime>, Some(Duration::from_secs(60)), Some(5));
+///
+/// let mut sent = 0;
+/// scheduler.task(&cancel, "remind").at(start).every(spacing).times(count).spawn(move |_| {
+///     sent += 1;
+///     Ok(())
+/// })?;
+/// # Ok::<(), offpeak::Error>(())
+/// ```
+///
+/// `every`, `cron` and `retry` make the task one that can run twice. Its closure must then be
+/// `FnMut`, so it must borrow or clone what it has captured, and cannot give it away:
+///
+/// ```compile_fail,E0507
+/// # use std::time::Duration;
+/// # let (scheduler, cancel) = (offpeak::Scheduler::new(), offpeak::CancelToken::new());
+/// let report = String::new();
+/// scheduler.task(&cancel, "send").every(Duration::from_secs(1)).spawn(move |_| {
+///     drop(report); // cannot move out of `report`, a captured variable in an `FnMut` closure
+///     Ok(())
+/// });
+/// ```
+#[must_use = "the task is not added until `spawn` is called"]
+pub struct TaskBuilder<'a, Runs = OneShot> {
+    engine: &'a Arc<Engine>,
+    cancel: &'a CancelToken,
+    name: Name,
+    start: Start,
+    /// Boxed, so that a plain timer neither builds nor moves them.
+    more: Option<Box<More>>,
+    runs: PhantomData<Runs>,
+}
+
+#[derive(Debug, Default)]
+struct More {
+    repeat: Repeat,
+    terms: Terms,
+}
+
+impl<'a> TaskBuilder<'a, OneShot> {
+    #[inline]
+    pub(crate) fn new(engine: &'a Arc<Engine>, cancel: &'a CancelToken, name: Name) -> Self {
+        Self { engine, cancel, name, start: Start::default(), more: None, runs: PhantomData }
+    }
+
+    /// Adds the task.
+    ///
+    /// # Errors
+    ///
+    /// If the schedule is impossible, the token is cancelled, the scheduler is shut down or a limit
+    /// is reached. See [`Error`].
+    pub fn spawn<F>(self, task: F) -> Result<TaskHandle, Error>
+    where
+        F: FnOnce(&Context) -> TaskResult + Send + 'static,
+    {
+        self.add(Box::new(runtime::Once(task)))
+    }
+}
+
+impl TaskBuilder<'_, Repeating> {
+    /// Adds the task. Its runs never overlap, and an error or a panic ends only the run that it
+    /// happens in.
+    ///
+    /// # Errors
+    ///
+    /// If the schedule is impossible, the token is cancelled, the scheduler is shut down or a limit
+    /// is reached. See [`Error`].
+    pub fn spawn<F>(self, task: F) -> Result<TaskHandle, Error>
+    where
+        F: FnMut(&Context) -> TaskResult + Send + 'static,
+    {
+        self.add(Box::new(runtime::Repeating(task)))
+    }
+}
+
+impl<'a, Runs> TaskBuilder<'a, Runs> {
+    /// Puts the first run `delay` from now, in monotonic time. `Duration::MAX` means never, which
+    /// leaves the task to [`run_now`](TaskHandle::run_now).
+    #[inline]
+    pub fn after(mut self, delay: impl Into<Option<Duration>>) -> Self {
+        self.start.after = delay.into().or(self.start.after);
+        self
+    }
+
+    /// Puts the first run at `time` on the wall clock, or now if that has passed. A step of the
+    /// clock or a resume from suspend is noticed within 5 s.
+    #[inline]
+    pub fn at(mut self, time: impl Into<Option<SystemTime>>) -> Self {
+        self.start.at = time.into().or(self.start.at);
+        self
+    }
+
+    /// Repeats the task on a grid of this period, in monotonic time. The first run comes after one
+    /// period, unless [`after`](Self::after) or [`at`](Self::at) sets it and the grid's phase.
+    ///
+    /// Slots that are missed in an overrun or a stall merge into one run, which starts as soon as it
+    /// can.
+    pub fn every(self, period: impl Into<Option<Duration>>) -> TaskBuilder<'a, Repeating> {
+        self.set(period.into(), |more| &mut more.repeat.every).repeating()
+    }
+
+    /// Measures the period of [`every`](Self::every) from the end of each run.
+    pub fn fixed_delay(mut self) -> Self {
+        self.more.get_or_insert_default().repeat.fixed_delay = true;
+        self
+    }
+
+    /// Repeats the task on a crontab pattern, in the system's time zone or that of
+    /// [`in_zone`](Self::in_zone). It needs the `cron` feature.
+    ///
+    /// The fields are minute, hour, day, month and weekday (0 and 7 are Sunday), with an optional
+    /// field for seconds in front. Three-letter names in any case, and `@daily` and its kin, work
+    /// too.
+    ///
+    /// On daylight-saving days, a pattern with no `*` in its time fields runs once: at the end of
+    /// the gap, or on the first pass of the repeated hour. Other patterns skip the gap and run on
+    /// both passes. No slot runs twice when the wall clock steps back, unless the step is over three
+    /// hours: that is taken as a correction, and the task goes on from the new time.
+    #[cfg(feature = "cron")]
+    pub fn cron(self, pattern: impl Into<String>) -> TaskBuilder<'a, Repeating> {
+        self.set(Some(pattern.into()), |more| &mut more.repeat.cron).repeating()
+    }
+
+    /// Reads the [`cron`](Self::cron) pattern in this IANA time zone, such as `"Europe/Berlin"`.
+    /// It needs the `cron` feature.
+    #[cfg(feature = "cron")]
+    pub fn in_zone(self, zone: impl Into<String>) -> Self {
+        self.set(Some(zone.into()), |more| &mut more.repeat.zone)
+    }
+
+    /// Ends the series after this many runs. Skips and retries do not count.
+    pub fn times(self, runs: impl Into<Option<u32>>) -> Self {
+        self.set(runs.into(), |more| &mut more.terms.times)
+    }
+
+    /// Lets nothing start after `time` on the wall clock: not a run at its cap, and not a retry. The
+    /// task ends as soon as it has no run left before then.
+    pub fn until(self, time: impl Into<Option<SystemTime>>) -> Self {
+        self.set(time.into(), |more| &mut more.terms.until)
+    }
+
+    /// Delays each slot by a random time of up to `spread`, but never as far as the next slot or
+    /// past [`until`](Self::until).
+    pub fn jitter(self, spread: impl Into<Option<Duration>>) -> Self {
+        self.set(spread.into(), |more| &mut more.terms.jitter)
+    }
+
+    /// Holds each run and each retry until the server has been idle for `quiet`, or until `max_wait`
+    /// after it came due. It holds no thread meanwhile.
+    ///
+    /// Such tasks take turns, so that a quiet moment starts no stampede: within their
+    /// [`lane`](Self::lane), or else all together. One with no lane starts out of turn once its
+    /// `max_wait` has passed. Together they take at most half of the workers.
+    pub fn when_idle(self, quiet: Duration, max_wait: Duration) -> Self {
+        self.set(Some(WhenIdle { quiet, max_wait }), |more| &mut more.terms.when_idle)
+    }
+
+    /// Skips a run that has not started within `limit` of its slot, whatever held it. Retries and
+    /// [`run_now`](TaskHandle::run_now) are exempt.
+    pub fn skip_if_late(self, limit: impl Into<Option<Duration>>) -> Self {
+        self.set(limit.into(), |more| &mut more.terms.skip_if_late)
+    }
+
+    /// Keeps the task's runs from overlapping any other in the lane of this name. The first due
+    /// starts first, and a run keeps the lane while it sleeps or pauses. A series that overran goes
+    /// behind the runs that came due meanwhile.
+    pub fn lane(self, lane: impl Into<Cow<'static, str>>) -> Self {
+        self.set(Some(lane.into().into()), |more| &mut more.terms.lane)
+    }
+
+    /// Tries a run again when it fails or panics. Slots that pass meanwhile merge into one run, as
+    /// in an overrun.
+    pub fn retry(self, policy: impl Into<Option<Retry>>) -> TaskBuilder<'a, Repeating> {
+        self.set(policy.into(), |more| &mut more.terms.retry).repeating()
+    }
+
+    /// Makes the task the only one of its name with a run to come, and lets
+    /// [`find`](crate::Scheduler::find) find it. Runs of one unique name never overlap, and a trigger
+    /// that arrives during a run is not lost.
+    pub fn unique(self, on_duplicate: impl Into<Option<OnDuplicate>>) -> Self {
+        self.set(on_duplicate.into(), |more| &mut more.terms.unique)
+    }
+
+    #[inline]
+    fn set<T>(mut self, value: Option<T>, field: fn(&mut More) -> &mut Option<T>) -> Self {
+        if value.is_some() {
+            *field(self.more.get_or_insert_default()) = value;
+        }
+        self
+    }
+
+    #[inline]
+    fn repeating(self) -> TaskBuilder<'a, Repeating> {
+        let Self { engine, cancel, name, start, more, .. } = self;
+        TaskBuilder { engine, cancel, name, start, more, runs: PhantomData }
+    }
+
+    #[inline]
+    fn add(self, job: BoxedJob) -> Result<TaskHandle, Error> {
+        let Self { engine, cancel, name, start, more, .. } = self;
+        let (due, plan) = match (start, more) {
+            (Start { after, at: None }, None) => {
+                (Moment::Mono(engine.clock().now() + after.unwrap_or_default()), None)
+            }
+            (start, more) => resolve(engine, start, more)?,
+        };
+        let id = engine.add(cancel, Entry { name, job, due, plan })?;
+        Ok(TaskHandle::new(engine, id))
+    }
+}
+
+/// The first deadline and the plan. This searches a cron pattern, so it stays outside the lock.
+fn resolve(
+    engine: &Engine,
+    start: Start,
+    more: Option<Box<More>>,
+) -> Result<(Moment, Option<Box<Plan>>), Error> {
+    let now = engine.clock().read();
+    let Some(More { repeat, terms }) = more.map(|more| *more) else {
+        return Ok((now.or_later(start.slot(now)?.unwrap_or(Moment::Mono(now.mono))), None));
+    };
+    let (cadence, first) = repeat.resolve(start, now)?;
+    terms.check(&cadence, first, now)?;
+    let plan = Box::new(Plan::new(terms, cadence, first, now, Rng::new()));
+    Ok((now.or_later(plan.due(now).unwrap_or(first)), Some(plan)))
+}
+
+impl<Runs> fmt::Debug for TaskBuilder<'_, Runs> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskBuilder")
+            .field("name", &self.name)
+            .field("start", &self.start)
+            .field("more", &self.more)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,83 @@
+//! What the calling thread is in the middle of, so that a call back in never waits for itself.
+//!
+//! A thread that is exiting may have lost this record, and can still run users' destructors for
+//! thread-locals. It then counts as one of our own threads with no task in hand.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::Engine;
+use crate::types::info::{Key, TaskId};
+use crate::util::sync::thread_local;
+
+#[derive(Default)]
+struct Here {
+    /// The scheduler that started this thread. Never cleared: the thread cannot join itself.
+    owner: Option<u32>,
+    /// Set while this thread is a worker.
+    employer: Option<Arc<Engine>>,
+    /// The run for which this thread holds a place.
+    run: Option<Key>,
+    /// The tasks whose closures are being called or dropped, outermost first.
+    tasks: Vec<TaskId>,
+}
+
+thread_local! {
+    static HERE: RefCell<Here> = RefCell::default();
+}
+
+#[inline]
+fn with<T>(access: impl FnOnce(&mut Here) -> T) -> Option<T> {
+    HERE.try_with(|here| access(&mut here.borrow_mut())).ok()
+}
+
+/// Marks the thread as inside a task, until dropped.
+pub(super) struct Inside(());
+
+impl Inside {
+    #[inline]
+    pub(super) fn enter(id: TaskId) -> Self {
+        with(|here| here.tasks.push(id));
+        Self(())
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        with(|here| here.tasks.pop());
+    }
+}
+
+/// The tasks, of any scheduler, that the thread is inside.
+pub(super) fn tasks() -> Vec<TaskId> {
+    with(|here| here.tasks.clone()).unwrap_or_default()
+}
+
+/// Whether going inside yet another task would put the stack at risk.
+pub(super) fn is_too_deep() -> bool {
+    with(|here| here.tasks.len() >= 16).unwrap_or(false)
+}
+
+pub(super) fn set_owner(scheduler: u32) {
+    with(|here| here.owner = Some(scheduler));
+}
+
+pub(super) fn is_owned_by(scheduler: u32) -> bool {
+    with(|here| here.owner == Some(scheduler)).unwrap_or(true)
+}
+
+/// Returns the previous employer.
+pub(super) fn set_employer(employer: Option<Arc<Engine>>) -> Option<Arc<Engine>> {
+    with(|here| std::mem::replace(&mut here.employer, employer))?
+}
+
+pub(super) fn employer() -> Option<Arc<Engine>> {
+    with(|here| here.employer.clone())?
+}
+
+/// Returns the previous run.
+#[inline]
+pub(super) fn set_run(run: Option<Key>) -> Option<Key> {
+    with(|here| std::mem::replace(&mut here.run, run))?
+}

@@ -1,0 +1,317 @@
+//! The life of a task: when its next run is due, what may hold that run back, and what follows it.
+//!
+//! ```text
+//!             due            admit             finish
+//!   waiting ───────▶ held ─────────▶ running ─────────▶ ended
+//!      ▲              │ skip            │
+//!      └──────────────┴─────────────────┘
+//! ```
+//!
+//! Every option acts through this one machine. A one-shot timer with no options is its trivial
+//! case, and carries no [`Plan`] until something is asked of it.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::options::Terms;
+use super::repeat::Cadence;
+use crate::load::idle::Traffic;
+use crate::types::info::StartReason;
+use crate::types::name::Name;
+use crate::util::time::{self, Moment, Now, TICK, Time, Wall};
+
+/// What runs take turns in.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Lane {
+    Named(Name),
+    /// Shared by the `when_idle` tasks that name no lane.
+    Idle,
+}
+
+/// What a run takes up while it lasts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Uses {
+    pub(crate) lane: Option<Lane>,
+    /// One of the workers that `when_idle` runs may have.
+    pub(crate) idle_worker: bool,
+}
+
+/// What a due run waits for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Needs {
+    pub(crate) free: Uses,
+    pub(crate) quiet: Option<Duration>,
+}
+
+/// What time has done to a due run.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// `until` has passed.
+    Expired,
+    /// `skip_if_late` applies.
+    Late,
+    /// It may start once it has what it needs. That can change at `review`.
+    Good { needs: Needs, review: Review },
+}
+
+/// When a held run must be judged again: at whichever of these comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Review {
+    pub(crate) mono: Time,
+    pub(crate) wall: Wall,
+}
+
+impl Review {
+    pub(crate) const NEVER: Self = Self { mono: Time::NEVER, wall: Wall::NEVER };
+    pub(crate) const AT_ONCE: Self = Self { mono: Time::ZERO, ..Self::NEVER };
+
+    fn or_at(self, moment: Moment) -> Self {
+        match moment {
+            Moment::Mono(time) => Self { mono: self.mono.min(time), ..self },
+            Moment::Wall(time) => Self { wall: self.wall.min(time), ..self },
+        }
+    }
+}
+
+/// A slot, and the jitter drawn for it.
+#[derive(Clone, Copy, Debug)]
+struct Slot {
+    plain: Moment,
+    jitter: Duration,
+}
+
+impl Slot {
+    fn due(self) -> Moment {
+        self.plain + self.jitter
+    }
+}
+
+/// The state of a `run_now` call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Urge {
+    None,
+    Now,
+    /// After the run in progress and its retries.
+    Queued,
+}
+
+/// What a run has chosen for its series.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wish {
+    AgainIn(Duration),
+    Stop,
+}
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) terms: Terms,
+    pub(crate) paused: bool,
+    /// A newer unique task has taken away the runs to come.
+    pub(crate) replaced: bool,
+    /// A unique trigger has been merged into the next run since this one started.
+    pub(crate) triggered: bool,
+    cadence: Cadence,
+    /// The first slot that no run or skip has covered.
+    slot: Option<Slot>,
+    retry_at: Option<Time>,
+    /// The try in progress, or the last one, from 1.
+    attempt: u32,
+    runs: u64,
+    urge: Urge,
+    wish: Option<Wish>,
+    rng: Rng,
+}
+
+impl Plan {
+    pub(crate) fn new(terms: Terms, cadence: Cadence, first: Moment, now: Now, rng: Rng) -> Self {
+        let mut plan = Self { terms, cadence, rng, ..Self::plain(None) };
+        plan.set_slot(Some(first), now);
+        plan
+    }
+
+    /// The plan of a one-shot timer with no options: due at `due`, or already started.
+    pub(crate) fn plain(due: Option<Moment>) -> Self {
+        Self {
+            terms: Terms::default(),
+            paused: false,
+            replaced: false,
+            triggered: false,
+            cadence: Cadence::Once,
+            slot: due.map(|plain| Slot { plain, jitter: Duration::ZERO }),
+            retry_at: None,
+            attempt: 1,
+            runs: 0,
+            urge: Urge::None,
+            wish: None,
+            rng: Rng::with_seed(0),
+        }
+    }
+
+    /// When the next start is due, or `None` if the task has none to come. During a run this
+    /// leaves out a retry, which is not yet known to be needed.
+    pub(crate) fn due(&self, now: Now) -> Option<Moment> {
+        let due = match (self.urge, self.retry_at) {
+            (Urge::Now, _) => Moment::Mono(now.mono),
+            (_, Some(retry_at)) => Moment::Mono(retry_at),
+            _ if self.is_on_last_run() => return None,
+            (Urge::Queued, None) => Moment::Mono(now.mono),
+            (Urge::None, None) => match self.wish {
+                Some(Wish::AgainIn(delay)) => Moment::Mono(now.mono + delay),
+                _ => self.slot?.due(),
+            },
+        };
+        self.may_start_at(due, now).then_some(due)
+    }
+
+    /// Judges a run that came due at `since` and has not started.
+    pub(crate) fn standing(&mut self, since: Time, now: Now) -> Standing {
+        if now.wall > self.terms.end() {
+            return Standing::Expired;
+        }
+        let Some(late_at) = self.late_at(now) else {
+            return Standing::Late;
+        };
+        let cap = self.terms.when_idle.map(|idle| (idle.quiet, since + idle.max_wait));
+        let waiting = cap.filter(|&(_, cap)| now.mono < cap && !self.is_urged());
+        let mut free = self.uses();
+        // Past its cap, a run goes out of turn; but it never overlaps in a lane that it named.
+        free.lane.take_if(|lane| *lane == Lane::Idle && waiting.is_none());
+        Standing::Good {
+            needs: Needs { free, quiet: waiting.map(|(quiet, _)| quiet) },
+            review: Review { mono: waiting.map_or(Time::NEVER, |(_, cap)| cap), ..Review::NEVER }
+                .or_at(late_at),
+        }
+    }
+
+    /// Why the due run would be starting, if it started now.
+    pub(crate) fn start_reason(&self, traffic: Traffic, now: Time) -> StartReason {
+        match self.terms.when_idle.filter(|_| !self.is_urged()) {
+            None => StartReason::Due,
+            Some(idle) if traffic.is_idle(idle.quiet, now) => StartReason::Idle,
+            Some(_) => StartReason::MaxWait,
+        }
+    }
+
+    pub(crate) fn uses(&self) -> Uses {
+        let idle_worker = self.terms.when_idle.is_some();
+        let named = self.terms.lane.clone().map(Lane::Named);
+        Uses { lane: named.or(idle_worker.then_some(Lane::Idle)), idle_worker }
+    }
+
+    /// The due run starts. It stands for every slot that has come. Returns the number of the try.
+    pub(crate) fn start(&mut self, now: Now) -> u32 {
+        self.triggered = false;
+        if self.retry_at.take().is_some() {
+            self.attempt = self.attempt.saturating_add(1);
+        } else {
+            self.attempt = 1;
+            self.runs += 1;
+            let early = self.is_urged() && self.slot.is_some_and(|s| now.since(s.due()).is_none());
+            if !early || matches!(self.cadence, Cadence::Once) {
+                self.pass_slot(now);
+            }
+        }
+        if self.is_urged() {
+            self.urge = Urge::None;
+        }
+        self.attempt
+    }
+
+    /// Moves on to the first slot that is still to come.
+    pub(crate) fn pass_slot(&mut self, now: Now) {
+        let next = self.slot.and_then(|slot| self.cadence.next(slot.plain, now));
+        self.set_slot(next, now);
+    }
+
+    /// The try in progress has ended.
+    pub(crate) fn finish(&mut self, failed: bool, now: Now) {
+        let retry = self.terms.retry.filter(|_| failed && self.wish != Some(Wish::Stop));
+        self.retry_at = retry
+            .and_then(|retry| retry.delay_after(self.attempt))
+            .map(|delay| now.mono + delay)
+            .filter(|&at| self.may_start_at(Moment::Mono(at), now));
+        if self.retry_at.is_some() || self.is_on_last_run() {
+            return;
+        }
+        if self.urge == Urge::Queued {
+            self.urge = Urge::Now;
+        }
+        if let Some(Wish::AgainIn(delay)) = self.wish.take() {
+            self.slot =
+                Some(Slot { plain: Moment::Mono(now.mono + delay), jitter: Duration::ZERO });
+        } else if let Cadence::Delay(delay) = self.cadence
+            // After `run_now`, a slot that was further off stays where it was.
+            && self.slot.is_none_or(|slot| now.mono_of(slot.plain) < now.mono + delay)
+        {
+            self.set_slot(Some(Moment::Mono(now.mono + delay)), now);
+        }
+    }
+
+    pub(crate) fn run_now(&mut self, running: bool) {
+        self.urge = if running { Urge::Queued } else { Urge::Now };
+    }
+
+    fn is_urged(&self) -> bool {
+        self.urge == Urge::Now
+    }
+
+    /// The last wish counts, but `Stop` is final.
+    pub(crate) fn wish(&mut self, wish: Wish) {
+        if self.wish != Some(Wish::Stop) {
+            self.wish = Some(wish);
+        }
+    }
+
+    pub(crate) fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The wall clock has been corrected backwards. Returns whether that moved the next slot.
+    pub(crate) fn correct(&mut self, now: Now) -> bool {
+        let stale = self.cadence.follows_wall()
+            && matches!(self.slot, Some(Slot { plain: Moment::Wall(wall), .. }) if wall > now.wall);
+        if stale {
+            self.set_slot(self.cadence.next(Moment::Wall(now.wall), now), now);
+        }
+        stale
+    }
+
+    fn is_on_last_run(&self) -> bool {
+        (matches!(self.cadence, Cadence::Once) && self.slot.is_none())
+            || self.terms.times.is_some_and(|times| self.runs >= times.into())
+            // The run chose to stop without knowing of the trigger, which must not be lost.
+            || (self.wish == Some(Wish::Stop) && !self.triggered)
+    }
+
+    fn may_start_at(&self, moment: Moment, now: Now) -> bool {
+        now.wall_of(moment).max(now.wall) <= self.terms.end()
+    }
+
+    /// When the due run becomes too late to start, or `None` if it already is.
+    fn late_at(&mut self, now: Now) -> Option<Moment> {
+        let exempt = self.is_urged() || self.retry_at.is_some();
+        let (Some(limit), Some(slot), false) = (self.terms.skip_if_late, self.slot, exempt) else {
+            return Some(Moment::Mono(Time::NEVER));
+        };
+        if let Some(latest) = self.cadence.latest(slot.plain, now) {
+            // The run is due already, so the jitter of the slot that it now stands for has passed.
+            let jitter = self.draw_jitter(latest, now).min(now.since(latest)?);
+            self.slot = Some(Slot { plain: latest, jitter });
+        }
+        Some(self.slot?.due() + limit + TICK).filter(|&late_at| now.since(late_at).is_none())
+    }
+
+    fn set_slot(&mut self, plain: Option<Moment>, now: Now) {
+        self.slot = plain.map(|plain| Slot { plain, jitter: self.draw_jitter(plain, now) });
+    }
+
+    fn draw_jitter(&mut self, slot: Moment, now: Now) -> Duration {
+        let Some(spread) = self.terms.jitter else {
+            return Duration::ZERO;
+        };
+        let before_end = self.terms.end().min(Wall::LAST).since(now.wall_of(slot));
+        let before_next = self.cadence.gap_after(slot, now).saturating_sub(TICK);
+        Duration::from_nanos(self.rng.u64(..=time::nanos(spread.min(before_end).min(before_next))))
+    }
+}

@@ -1,0 +1,77 @@
+//! Where the slots of a series fall. Each answer takes constant time, however many were missed.
+
+use std::time::Duration;
+
+#[cfg(feature = "cron")]
+use super::cron::Cron;
+use crate::util::time::{Moment, Now, TICK};
+
+#[derive(Debug)]
+pub(crate) enum Cadence {
+    Once,
+    /// Slots a fixed period apart.
+    Grid(Duration),
+    /// Each slot a fixed time after the end of the last run.
+    Delay(Duration),
+    #[cfg(feature = "cron")]
+    Cron(Box<Cron>),
+}
+
+impl Cadence {
+    /// The first slot after `now`, in a series that has reached `slot`.
+    pub(crate) fn next(&self, slot: Moment, now: Now) -> Option<Moment> {
+        match self {
+            Self::Once => None,
+            Self::Grid(period) => {
+                let wait = match now.since(slot) {
+                    Some(late) => *period - remainder(late, *period),
+                    // The wall clock has stepped back behind a first slot that had come.
+                    None => remainder(now.wall_of(slot).since(now.wall + TICK), *period) + TICK,
+                };
+                Some(Moment::Mono(now.mono + wait))
+            }
+            Self::Delay(delay) => Some(Moment::Mono(now.mono + *delay)),
+            #[cfg(feature = "cron")]
+            Self::Cron(cron) => cron.after(now.wall_of(slot).max(now.wall)).map(Moment::Wall),
+        }
+    }
+
+    /// The latest slot that has come, if it is a later one than `slot`.
+    pub(crate) fn latest(&self, slot: Moment, now: Now) -> Option<Moment> {
+        let late = now.since(slot)?;
+        match self {
+            Self::Once | Self::Delay(_) => None,
+            Self::Grid(period) => {
+                (late >= *period).then(|| slot + (late - remainder(late, *period)))
+            }
+            #[cfg(feature = "cron")]
+            Self::Cron(cron) => {
+                let latest = cron.at_or_before(now.wall)?;
+                (latest > now.wall_of(slot)).then_some(Moment::Wall(latest))
+            }
+        }
+    }
+
+    /// The time from `slot` to the one that follows it.
+    #[cfg_attr(not(feature = "cron"), expect(unused_variables))]
+    pub(crate) fn gap_after(&self, slot: Moment, now: Now) -> Duration {
+        match self {
+            Self::Once => Duration::MAX,
+            Self::Grid(gap) | Self::Delay(gap) => *gap,
+            #[cfg(feature = "cron")]
+            Self::Cron(cron) => {
+                let slot = now.wall_of(slot);
+                cron.after(slot).map_or(Duration::MAX, |next| next.since(slot))
+            }
+        }
+    }
+
+    /// Whether the slots are wall-clock times.
+    pub(crate) fn follows_wall(&self) -> bool {
+        !matches!(self, Self::Once | Self::Grid(_) | Self::Delay(_))
+    }
+}
+
+fn remainder(duration: Duration, period: Duration) -> Duration {
+    Duration::from_nanos_u128(duration.as_nanos() % period.as_nanos())
+}

@@ -1,0 +1,124 @@
+//! What handles, runs and namesakes can ask of a live task.
+
+use std::sync::Arc;
+
+use super::task::Phase;
+use super::{Fetch, Ledger, Teardown};
+use crate::cancel::CancelToken;
+use crate::pacing::control::Control;
+use crate::schedule::plan::{Lane, Uses, Wish};
+use crate::types::info::Key;
+use crate::util::time::Now;
+
+impl<J: Fetch> Ledger<J> {
+    /// False if the task has been cancelled or has ended.
+    pub(crate) fn set_paused(&mut self, key: Key, paused: bool) -> bool {
+        if self.is_cancelled(key) {
+            return false;
+        }
+        let task = &mut self.table[key];
+        task.planned().paused = paused;
+        task.control().inspect(|control| control.set_paused(paused));
+        self.reconsider(key);
+        true
+    }
+
+    /// False if the task has no run to give.
+    pub(crate) fn run_now(&mut self, key: Key, now: Now) -> bool {
+        if self.is_cancelled(key) {
+            return false;
+        }
+        let task = &mut self.table[key];
+        let (phase, pending) = (task.phase, task.pending());
+        let plan = task.planned();
+        plan.run_now(phase == Phase::Running);
+        let granted = !plan.replaced && plan.due(now).is_some();
+        match phase {
+            Phase::Attended => _ = task.extra().hurry.as_ref().inspect(|hurry| hurry.cancel()),
+            Phase::Held => self.reconsider(key),
+            // A run that is due already keeps its place.
+            _ if pending.is_some_and(|due| now.since(due).is_none()) => _ = self.refile(key, now),
+            _ => {}
+        }
+        granted
+    }
+
+    pub(crate) fn wish(&mut self, key: Key, wish: Wish) {
+        if let Some(plan) = self.table[key].plan_mut() {
+            plan.wish(wish);
+        }
+    }
+
+    /// The signals for a running task. Its token is a child of the one that it was added with.
+    pub(crate) fn control(&mut self, key: Key) -> Arc<Control> {
+        let task = &self.table[key];
+        if let Some(control) = task.control() {
+            return control.clone();
+        }
+        let token = self.groups.token_of(task).map(CancelToken::child).unwrap_or_default();
+        if self.is_cancelled(key) {
+            token.cancel(); // Nothing watches it yet, so this runs no callback.
+        }
+        let control = Arc::new(Control::new(token, task.plan().is_some_and(|plan| plan.paused)));
+        // Moving to the new token's group lets a task be cancelled through its own token.
+        if let Some(group) = self.groups.open(&control.token) {
+            self.groups.leave(&mut self.table[key]);
+            self.groups.join(&mut self.table[key], key, group);
+        }
+        self.table[key].extra().control.insert(control).clone()
+    }
+
+    /// Hands a task from `schedule` the signals that its thread already waits on. `hurry` must have
+    /// no callbacks, because it is cancelled under the lock.
+    pub(crate) fn attend(&mut self, key: Key, control: Arc<Control>, hurry: CancelToken) {
+        let extra = self.table[key].extra();
+        (extra.control, extra.hurry) = (Some(control), Some(hurry));
+    }
+
+    /// Frees the idle turn and idle worker of a running task, but not a lane that it named. Give the
+    /// result to [`retake`](Self::retake).
+    pub(crate) fn lend(&mut self, key: Key) -> Uses {
+        let mut uses = self.table[key].plan().map(|plan| plan.uses()).unwrap_or_default();
+        uses.lane.take_if(|lane| *lane != Lane::Idle);
+        self.holds.release(&uses);
+        uses
+    }
+
+    pub(crate) fn retake(&mut self, uses: Uses) {
+        self.holds.occupy(uses);
+    }
+
+    /// The newest live unique task of this name.
+    pub(crate) fn find(&self, name: &str) -> Option<Key> {
+        self.uniques.get(name)?.last().copied()
+    }
+
+    /// Merges a trigger into the newest unique task of this name that will start another run.
+    pub(crate) fn merge(&mut self, name: &str, now: Now) -> Option<Key> {
+        let key = self.uniques.get(name)?.iter().copied().rfind(|&key| {
+            let plan = self.table[key].plan().filter(|_| !self.is_cancelled(key));
+            plan.is_some_and(|plan| !plan.replaced && plan.due(now).is_some())
+        })?;
+        self.table[key].planned().triggered = true;
+        Some(key)
+    }
+
+    /// Whether [`replace`](Self::replace) would end a task of this name.
+    pub(crate) fn has_waiting(&self, name: &str) -> bool {
+        let mut keys = self.uniques.get(name).into_iter().flatten();
+        keys.any(|&key| self.table[key].pending().is_some())
+    }
+
+    /// Takes away the runs to come of this task's namesakes.
+    pub(crate) fn replace(&mut self, key: Key) -> Vec<Teardown<J>> {
+        let older: Vec<_> = self.namesakes(key).iter().copied().filter(|&k| k != key).collect();
+        let end = |other| {
+            if self.table[other].phase == Phase::Running {
+                self.table[other].planned().replaced = true;
+                return None;
+            }
+            Some(self.cancel(self.id(other))?.1)
+        };
+        older.into_iter().filter_map(end).collect()
+    }
+}

@@ -1,0 +1,163 @@
+//! One task's slot in the table.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::groups::Membership;
+use super::near::Timer;
+use super::table::Table;
+use super::wheel::Timers;
+use crate::cancel::CancelToken;
+use crate::pacing::control::Control;
+use crate::schedule::plan::Plan;
+use crate::types::info::{End, Key};
+use crate::types::name::Name;
+use crate::util::event_count::EventCount;
+use crate::util::time::{Moment, Now, Time, Wall};
+
+/// Where a task is, which also says which structure holds its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// In the monotonic wheel.
+    WaitingMono,
+    /// In the wall-clock wheel.
+    WaitingWall,
+    /// Due, and in the holds.
+    Held,
+    /// From `schedule`: its own thread waits for idle.
+    Attended,
+    Running,
+    /// Its closure is being dropped.
+    Ending(End),
+    /// Kept only for its handles.
+    Ended(End),
+}
+
+/// Whose thread runs a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Runner {
+    Worker,
+    OwnThread,
+}
+
+/// 80 bytes on a 64-bit machine. Whatever a plain pending timer can do without is in [`Extra`].
+pub(super) struct Task<J> {
+    pub(super) serial: u64,
+    pub(super) name: Name,
+    /// Out of the slot while it runs.
+    pub(super) job: Option<J>,
+    /// While waiting, the deadline on the phase's time line; after that, when the run came due.
+    pub(super) due: u64,
+    pub(super) extra: Option<Box<Extra>>,
+    /// `None` once the task is cancelled or ending.
+    pub(super) membership: Option<Membership>,
+    pub(super) position: u32,
+    pub(super) handles: u32,
+    pub(super) phase: Phase,
+    pub(super) runner: Runner,
+}
+
+#[derive(Default)]
+pub(super) struct Extra {
+    pub(super) plan: Option<Box<Plan>>,
+    pub(super) history: History,
+    /// Made when a run first asks for it.
+    pub(super) control: Option<Arc<Control>>,
+    /// Ends the wait of an [attended](Phase::Attended) task's thread.
+    pub(super) hurry: Option<CancelToken>,
+    /// Made when somebody first waits for the task.
+    pub(super) ended: Option<EventCount>,
+}
+
+/// The tries that have ended.
+#[derive(Clone, Default)]
+pub(super) struct History {
+    pub(super) runs: u64,
+    pub(super) retries: u64,
+    pub(super) failures: u64,
+    pub(super) last: Option<(End, Duration)>,
+    pub(super) last_success: Option<Wall>,
+    pub(super) last_error: Option<String>,
+}
+
+impl<J> Task<J> {
+    #[inline]
+    pub(super) fn plan(&self) -> Option<&Plan> {
+        self.extra.as_ref()?.plan.as_deref()
+    }
+
+    #[inline]
+    pub(super) fn plan_mut(&mut self) -> Option<&mut Plan> {
+        self.extra.as_mut()?.plan.as_deref_mut()
+    }
+
+    pub(super) fn extra(&mut self) -> &mut Extra {
+        self.extra.get_or_insert_default()
+    }
+
+    /// Gives a plain timer the plan that it has done without.
+    pub(super) fn planned(&mut self) -> &mut Plan {
+        let due = self.pending();
+        self.extra().plan.get_or_insert_with(|| Box::new(Plan::plain(due)))
+    }
+
+    pub(super) fn control(&self) -> Option<&Arc<Control>> {
+        self.extra.as_ref()?.control.as_ref()
+    }
+
+    /// When the run that it waits for is due, or came due.
+    pub(super) fn pending(&self) -> Option<Moment> {
+        match self.phase {
+            Phase::WaitingWall => Some(Moment::Wall(Wall::from_nanos(self.due))),
+            Phase::WaitingMono | Phase::Held | Phase::Attended => {
+                Some(Moment::Mono(Time::from_nanos(self.due)))
+            }
+            Phase::Running | Phase::Ending(_) | Phase::Ended(_) => None,
+        }
+    }
+
+    /// When the pending run came due. For a wall-clock time that is when it was noticed, so that a
+    /// step or a suspend does not use up the run's `max_wait`.
+    #[inline]
+    pub(super) fn due_since(&self, now: Now) -> Time {
+        if self.phase == Phase::WaitingWall { now.mono } else { Time::from_nanos(self.due) }
+    }
+
+    /// Whether a worker may start it ahead of others that are due. The order in a lane is a promise.
+    pub(super) fn may_jump_the_queue(&self, now: Now) -> bool {
+        self.runner == Runner::Worker
+            && self.pending().is_some_and(|due| now.since(due).is_some())
+            && self.plan().is_none_or(|plan| plan.terms.lane.is_none())
+    }
+
+    /// Its `until`, if it has one.
+    #[inline]
+    pub(super) fn end(&self) -> Option<Wall> {
+        self.plan()?.terms.until.map(Wall::new)
+    }
+
+    /// Whether its outcome is settled, even if its closure is still to be dropped.
+    #[inline]
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Ending(_) | Phase::Ended(_))
+    }
+
+    /// How it ends if it simply has no more runs to come.
+    pub(super) fn natural_end(&self) -> End {
+        let last = self.extra.as_ref().and_then(|extra| extra.history.last);
+        last.map_or(End::Skipped, |(end, _)| end)
+    }
+}
+
+impl<J> Timers for Table<Task<J>> {
+    #[inline]
+    fn timer(&self, key: Key) -> Timer {
+        let Task { due, serial, .. } = self[key];
+        Timer { due, serial, key }
+    }
+
+    #[inline]
+    fn position(&mut self, key: Key) -> &mut u32 {
+        &mut self[key].position
+    }
+}
