@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::clock::ManualClock;
 use crate::runtime::Engine;
 use crate::runtime::config::Config;
-use crate::util::contain::report;
+use crate::util::contain::log_safely;
 
 /// The settings of a [`Scheduler`]. Made by [`Scheduler::builder`].
 ///
@@ -59,7 +59,10 @@ impl SchedulerBuilder {
     /// A value outside that range is logged as a warning, and the nearest bound is used (0 for NaN).
     pub fn min_share(mut self, share: f64) -> Self {
         if !(0.0..=1.0).contains(&share) {
-            report!(Warn, "min_share({share}) is not a fraction from 0 to 1; using the nearest");
+            log_safely!(
+                Warn,
+                "min_share({share}) is not a fraction from 0 to 1; using the nearest"
+            );
         }
         self.0.pacing.min_share = if share > 0.0 { share.min(1.0) } else { 0.0 };
         self
@@ -71,7 +74,7 @@ impl SchedulerBuilder {
     /// Zero is logged as a warning, and taken as one.
     pub fn max_workers(mut self, workers: usize) -> Self {
         if workers == 0 {
-            report!(Warn, "max_workers(0) could run no task; using 1");
+            log_safely!(Warn, "max_workers(0) could run no task; using 1");
         }
         self.0.max_workers = workers.max(1);
         self

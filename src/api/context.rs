@@ -8,7 +8,7 @@ use super::Scheduler;
 use crate::cancel::CancelToken;
 use crate::pacing::Pacer;
 use crate::runtime::Engine;
-use crate::schedule::plan::Wish;
+use crate::schedule::plan::NextRunOverride;
 use crate::types::error::Cancelled;
 use crate::types::info::{StartReason, TaskId};
 use crate::types::name::Name;
@@ -109,7 +109,7 @@ impl Context {
     /// restarts there; `cron` goes back to its pattern afterwards. A task with neither has no next
     /// run.
     pub fn run_again_in(&self, delay: Duration) {
-        self.wish(Wish::AgainIn(delay));
+        self.override_next_run(NextRunOverride::AgainIn(delay));
     }
 
     /// Ends the task when this try returns: there is no next run, and no retry.
@@ -117,7 +117,7 @@ impl Context {
     /// If [`OnDuplicate::Keep`](crate::OnDuplicate::Keep) has already merged a trigger into the next
     /// run, that run still comes, and chooses for itself.
     pub fn stop(&self) {
-        self.wish(Wish::Stop);
+        self.override_next_run(NextRunOverride::Stop);
     }
 
     /// Why this run started when it did.
@@ -155,13 +155,13 @@ impl Context {
     fn own_pacer(&self) -> &Pacer {
         self.pacer.get_or_init(|| {
             let engine = &self.scheduler.engine;
-            let control = engine.lock().ledger.control(self.id.key);
+            let control = engine.lock().store.control(self.id.key);
             Pacer::new(engine.pacing.clone(), control)
         })
     }
 
-    fn wish(&self, wish: Wish) {
-        self.scheduler.engine.lock().ledger.wish(self.id.key, wish);
+    fn override_next_run(&self, next_run: NextRunOverride) {
+        self.scheduler.engine.lock().store.override_next_run(self.id.key, next_run);
     }
 }
 

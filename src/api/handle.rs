@@ -78,13 +78,13 @@ impl TaskHandle {
     /// progress blocks at its next [`checkpoint`](crate::Context::checkpoint). `until` and
     /// `skip_if_late` still apply. Returns false if the task has finished or been cancelled.
     pub fn pause(&self) -> bool {
-        self.engine.steer(|ledger, _| ledger.set_paused(self.id.key, true))
+        self.engine.steer(|store, _| store.set_paused(self.id.key, true))
     }
 
     /// Undoes [`pause`](Self::pause). Slots that were missed meanwhile merge into one run. Returns
     /// false if the task has finished or been cancelled.
     pub fn resume(&self) -> bool {
-        self.engine.steer(|ledger, _| ledger.set_paused(self.id.key, false))
+        self.engine.steer(|store, _| store.set_paused(self.id.key, false))
     }
 
     /// Makes the task due now, without waiting for idle. Its lane and a pause still hold it.
@@ -93,26 +93,26 @@ impl TaskHandle {
     /// [`times`](crate::TaskBuilder::times) and leaves the grid alone. Returns false if the task has
     /// no run left to give.
     pub fn run_now(&self) -> bool {
-        self.engine.steer(|ledger, now| ledger.run_now(self.id.key, now))
+        self.engine.steer(|store, now| store.run_now(self.id.key, now))
     }
 
     /// The task as it is now.
     #[must_use]
     pub fn info(&self) -> TaskInfo {
-        self.engine.lock().ledger.info(self.id.key, self.engine.clock().read())
+        self.engine.lock().store.info(self.id.key, self.engine.clock().read())
     }
 }
 
 impl Clone for TaskHandle {
     fn clone(&self) -> Self {
-        Self::new(&self.engine, self.engine.lock().ledger.add_handle(self.id.key))
+        Self::new(&self.engine, self.engine.lock().store.add_handle(self.id.key))
     }
 }
 
 impl Drop for TaskHandle {
     #[inline]
     fn drop(&mut self) {
-        self.engine.lock().ledger.drop_handle(self.id.key);
+        self.engine.lock().store.drop_handle(self.id.key);
     }
 }
 

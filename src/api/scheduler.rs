@@ -204,8 +204,8 @@ impl Scheduler {
     pub fn find(&self, name: impl AsRef<str>) -> Option<TaskHandle> {
         let name = name.as_ref();
         let mut state = self.engine.lock();
-        let key = state.ledger.find(name)?;
-        Some(TaskHandle::new(&self.engine, state.ledger.add_handle(key)))
+        let key = state.store.find(name)?;
+        Some(TaskHandle::new(&self.engine, state.store.add_handle(key)))
     }
 
     /// The live tasks, oldest first.
@@ -214,7 +214,7 @@ impl Scheduler {
     /// during the call may or may not be in it.
     #[must_use]
     pub fn tasks(&self) -> Vec<TaskInfo> {
-        let page = |page| self.engine.lock().ledger.page(page, self.engine.clock().read());
+        let page = |page| self.engine.lock().store.page(page, self.engine.clock().read());
         let mut tasks: Vec<_> = (0..).map_while(page).flatten().collect();
         tasks.sort_unstable_by_key(|task| task.id);
         tasks
@@ -231,8 +231,8 @@ impl Scheduler {
             busy_for: activity.busy_for(),
             threads: state.threads.running() + spawner_threads,
             time_paused,
-            events_lost: state.ledger.readers.lost(),
-            ..state.ledger.stats
+            events_lost: state.store.readers.lost(),
+            ..state.store.stats
         }
     }
 

@@ -11,10 +11,10 @@ use fastrand::Rng;
 use super::{Context, TaskHandle};
 use crate::cancel::CancelToken;
 use crate::runtime::{self, BoxedJob, Engine};
-use crate::schedule::options::{OnDuplicate, Repeat, Start, Terms, WhenIdle};
+use crate::schedule::options::{OnDuplicate, Repeat, Start, TaskOptions, WhenIdle};
 use crate::schedule::plan::Plan;
 use crate::schedule::retry::Retry;
-use crate::tasks::Entry;
+use crate::tasks::NewTask;
 use crate::types::error::{Error, TaskResult};
 use crate::types::name::Name;
 use crate::util::time::Moment;
@@ -66,20 +66,20 @@ pub struct TaskBuilder<'a, Runs = OneShot> {
     name: Name,
     start: Start,
     /// Boxed, so that a plain timer neither builds nor moves them.
-    more: Option<Box<More>>,
+    rare: Option<Box<RareOptions>>,
     runs: PhantomData<Runs>,
 }
 
 #[derive(Debug, Default)]
-struct More {
+struct RareOptions {
     repeat: Repeat,
-    terms: Terms,
+    options: TaskOptions,
 }
 
 impl<'a> TaskBuilder<'a, OneShot> {
     #[inline]
     pub(crate) fn new(engine: &'a Arc<Engine>, cancel: &'a CancelToken, name: Name) -> Self {
-        Self { engine, cancel, name, start: Start::default(), more: None, runs: PhantomData }
+        Self { engine, cancel, name, start: Start::default(), rare: None, runs: PhantomData }
     }
 
     /// Adds the task.
@@ -135,12 +135,12 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     /// Slots that are missed in an overrun or a stall merge into one run, which starts as soon as it
     /// can.
     pub fn every(self, period: impl Into<Option<Duration>>) -> TaskBuilder<'a, Repeating> {
-        self.set(period.into(), |more| &mut more.repeat.every).repeating()
+        self.set(period.into(), |rare| &mut rare.repeat.every).repeating()
     }
 
     /// Measures the period of [`every`](Self::every) from the end of each run.
     pub fn fixed_delay(mut self) -> Self {
-        self.more.get_or_insert_default().repeat.fixed_delay = true;
+        self.rare.get_or_insert_default().repeat.fixed_delay = true;
         self
     }
 
@@ -157,31 +157,31 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     /// hours: that is taken as a correction, and the task goes on from the new time.
     #[cfg(feature = "cron")]
     pub fn cron(self, pattern: impl Into<String>) -> TaskBuilder<'a, Repeating> {
-        self.set(Some(pattern.into()), |more| &mut more.repeat.cron).repeating()
+        self.set(Some(pattern.into()), |rare| &mut rare.repeat.cron).repeating()
     }
 
     /// Reads the [`cron`](Self::cron) pattern in this IANA time zone, such as `"Europe/Berlin"`.
     /// It needs the `cron` feature.
     #[cfg(feature = "cron")]
     pub fn in_zone(self, zone: impl Into<String>) -> Self {
-        self.set(Some(zone.into()), |more| &mut more.repeat.zone)
+        self.set(Some(zone.into()), |rare| &mut rare.repeat.zone)
     }
 
     /// Ends the series after this many runs. Skips and retries do not count.
     pub fn times(self, runs: impl Into<Option<u32>>) -> Self {
-        self.set(runs.into(), |more| &mut more.terms.times)
+        self.set(runs.into(), |rare| &mut rare.options.times)
     }
 
     /// Lets nothing start after `time` on the wall clock: not a run at its cap, and not a retry. The
     /// task ends as soon as it has no run left before then.
     pub fn until(self, time: impl Into<Option<SystemTime>>) -> Self {
-        self.set(time.into(), |more| &mut more.terms.until)
+        self.set(time.into(), |rare| &mut rare.options.until)
     }
 
     /// Delays each slot by a random time of up to `spread`, but never as far as the next slot or
     /// past [`until`](Self::until).
     pub fn jitter(self, spread: impl Into<Option<Duration>>) -> Self {
-        self.set(spread.into(), |more| &mut more.terms.jitter)
+        self.set(spread.into(), |rare| &mut rare.options.jitter)
     }
 
     /// Holds each run and each retry until the server has been idle for `quiet`, or until `max_wait`
@@ -191,59 +191,59 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     /// [`lane`](Self::lane), or else all together. One with no lane starts out of turn once its
     /// `max_wait` has passed. Together they take at most half of the workers.
     pub fn when_idle(self, quiet: Duration, max_wait: Duration) -> Self {
-        self.set(Some(WhenIdle { quiet, max_wait }), |more| &mut more.terms.when_idle)
+        self.set(Some(WhenIdle { quiet, max_wait }), |rare| &mut rare.options.when_idle)
     }
 
     /// Skips a run that has not started within `limit` of its slot, whatever held it. Retries and
     /// [`run_now`](TaskHandle::run_now) are exempt.
     pub fn skip_if_late(self, limit: impl Into<Option<Duration>>) -> Self {
-        self.set(limit.into(), |more| &mut more.terms.skip_if_late)
+        self.set(limit.into(), |rare| &mut rare.options.skip_if_late)
     }
 
     /// Keeps the task's runs from overlapping any other in the lane of this name. The first due
     /// starts first, and a run keeps the lane while it sleeps or pauses. A series that overran goes
     /// behind the runs that came due meanwhile.
     pub fn lane(self, lane: impl Into<Cow<'static, str>>) -> Self {
-        self.set(Some(lane.into().into()), |more| &mut more.terms.lane)
+        self.set(Some(lane.into().into()), |rare| &mut rare.options.lane)
     }
 
     /// Tries a run again when it fails or panics. Slots that pass meanwhile merge into one run, as
     /// in an overrun.
     pub fn retry(self, policy: impl Into<Option<Retry>>) -> TaskBuilder<'a, Repeating> {
-        self.set(policy.into(), |more| &mut more.terms.retry).repeating()
+        self.set(policy.into(), |rare| &mut rare.options.retry).repeating()
     }
 
     /// Makes the task the only one of its name with a run to come, and lets
     /// [`find`](crate::Scheduler::find) find it. Runs of one unique name never overlap, and a trigger
     /// that arrives during a run is not lost.
     pub fn unique(self, on_duplicate: impl Into<Option<OnDuplicate>>) -> Self {
-        self.set(on_duplicate.into(), |more| &mut more.terms.unique)
+        self.set(on_duplicate.into(), |rare| &mut rare.options.unique)
     }
 
     #[inline]
-    fn set<T>(mut self, value: Option<T>, field: fn(&mut More) -> &mut Option<T>) -> Self {
+    fn set<T>(mut self, value: Option<T>, field: fn(&mut RareOptions) -> &mut Option<T>) -> Self {
         if value.is_some() {
-            *field(self.more.get_or_insert_default()) = value;
+            *field(self.rare.get_or_insert_default()) = value;
         }
         self
     }
 
     #[inline]
     fn repeating(self) -> TaskBuilder<'a, Repeating> {
-        let Self { engine, cancel, name, start, more, .. } = self;
-        TaskBuilder { engine, cancel, name, start, more, runs: PhantomData }
+        let Self { engine, cancel, name, start, rare, .. } = self;
+        TaskBuilder { engine, cancel, name, start, rare, runs: PhantomData }
     }
 
     #[inline]
     fn add(self, job: BoxedJob) -> Result<TaskHandle, Error> {
-        let Self { engine, cancel, name, start, more, .. } = self;
-        let (due, plan) = match (start, more) {
+        let Self { engine, cancel, name, start, rare, .. } = self;
+        let (due, plan) = match (start, rare) {
             (Start { after, at: None }, None) => {
                 (Moment::Mono(engine.clock().now() + after.unwrap_or_default()), None)
             }
-            (start, more) => resolve(engine, start, more)?,
+            (start, rare) => resolve(engine, start, rare)?,
         };
-        let id = engine.add(cancel, Entry { name, job, due, plan })?;
+        let id = engine.add(cancel, NewTask { name, job, due, plan })?;
         Ok(TaskHandle::new(engine, id))
     }
 }
@@ -252,15 +252,15 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
 fn resolve(
     engine: &Engine,
     start: Start,
-    more: Option<Box<More>>,
+    rare: Option<Box<RareOptions>>,
 ) -> Result<(Moment, Option<Box<Plan>>), Error> {
     let now = engine.clock().read();
-    let Some(More { repeat, terms }) = more.map(|more| *more) else {
+    let Some(RareOptions { repeat, options }) = rare.map(|rare| *rare) else {
         return Ok((now.or_later(start.slot(now)?.unwrap_or(Moment::Mono(now.mono))), None));
     };
     let (cadence, first) = repeat.resolve(start, now)?;
-    terms.check(&cadence, first, now)?;
-    let plan = Box::new(Plan::new(terms, cadence, first, now, Rng::new()));
+    options.check(&cadence, first, now)?;
+    let plan = Box::new(Plan::new(options, cadence, first, now, Rng::new()));
     Ok((now.or_later(plan.due(now).unwrap_or(first)), Some(plan)))
 }
 
@@ -269,7 +269,7 @@ impl<Runs> fmt::Debug for TaskBuilder<'_, Runs> {
         f.debug_struct("TaskBuilder")
             .field("name", &self.name)
             .field("start", &self.start)
-            .field("more", &self.more)
+            .field("rare", &self.rare)
             .finish_non_exhaustive()
     }
 }

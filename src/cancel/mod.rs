@@ -64,14 +64,14 @@ impl CancelToken {
     /// A token that is not cancelled and has no parent.
     #[must_use]
     pub fn new() -> Self {
-        Self::join(Arc::default(), None)
+        Self::in_family(Arc::default(), None)
     }
 
     /// A token that is cancelled when this one is, or already is if this one is. Cancelling the
     /// child leaves this one alone.
     #[must_use]
     pub fn child(&self) -> Self {
-        Self::join(self.0.family.clone(), Some(&self.0))
+        Self::in_family(self.0.family.clone(), Some(&self.0))
     }
 
     /// Cancels this token and its descendants, and wakes all who wait on them.
@@ -166,7 +166,7 @@ impl CancelToken {
         Arc::as_ptr(&self.0).addr()
     }
 
-    fn join(family: Arc<Family>, parent: Option<&Node>) -> Self {
+    fn in_family(family: Arc<Family>, parent: Option<&Node>) -> Self {
         let mut tree = family.tree.lock();
         // Flags change only under the lock.
         let inherited = parent.is_some_and(|parent| parent.cancelled.load(Relaxed));

@@ -28,7 +28,7 @@ pub(crate) enum Watcher {
 /// A function and its argument. It may run users' code, so it is called outside the lock.
 pub(crate) struct Callback(pub(crate) Arc<dyn Fn(usize) + Send + Sync>, pub(crate) usize);
 
-enum Entry {
+enum Item {
     Open {
         cancelled: Arc<AtomicBool>,
         close: usize,
@@ -39,7 +39,7 @@ enum Entry {
 }
 
 struct Link {
-    entry: Entry,
+    item: Item,
     previous: usize,
     next: usize,
 }
@@ -59,8 +59,8 @@ pub(super) struct Tree {
 
 impl Tree {
     pub(super) fn add(&mut self, parent: Option<Brackets>, cancelled: Arc<AtomicBool>) -> Brackets {
-        let close = self.insert(Entry::Blank, parent.map(|parent| parent.close));
-        let open = self.insert(Entry::Open { cancelled, close }, Some(close));
+        let close = self.insert(Item::Blank, parent.map(|parent| parent.close));
+        let open = self.insert(Item::Open { cancelled, close }, Some(close));
         Brackets { open, close }
     }
 
@@ -71,7 +71,7 @@ impl Tree {
 
     /// Returns the key to [`unlink`](Self::unlink), which stays valid after the watcher fires.
     pub(super) fn watch(&mut self, token: Brackets, watcher: Watcher) -> usize {
-        self.insert(Entry::Watcher(watcher), Some(token.close))
+        self.insert(Item::Watcher(watcher), Some(token.close))
     }
 
     /// Flags the token and its descendants, wakes their sleepers and collects their callbacks.
@@ -80,34 +80,34 @@ impl Tree {
         while key != token.close {
             let link = &mut self.links[key];
             key = link.next;
-            match &mut link.entry {
+            match &mut link.item {
                 // The flag is written only under the tree's lock, which we hold.
-                Entry::Open { cancelled, close } if cancelled.load(Relaxed) => key = *close,
+                Item::Open { cancelled, close } if cancelled.load(Relaxed) => key = *close,
                 // Pairs with `Acquire` in `CancelToken::is_cancelled`.
-                Entry::Open { cancelled, .. } => cancelled.store(true, Release),
-                entry => match mem::replace(entry, Entry::Blank) {
-                    Entry::Watcher(Watcher::Notify(event)) => event.notify_all(),
-                    Entry::Watcher(Watcher::Call(callback)) => callbacks.push(callback),
+                Item::Open { cancelled, .. } => cancelled.store(true, Release),
+                item => match mem::replace(item, Item::Blank) {
+                    Item::Watcher(Watcher::Notify(event)) => event.notify_all(),
+                    Item::Watcher(Watcher::Call(callback)) => callbacks.push(callback),
                     _ => {}
                 },
             }
         }
     }
 
-    fn insert(&mut self, entry: Entry, before: Option<usize>) -> usize {
+    fn insert(&mut self, item: Item, before: Option<usize>) -> usize {
         let key = self.links.vacant_key();
-        self.links.insert(Link { entry, previous: key, next: key });
+        self.links.insert(Link { item, previous: key, next: key });
         if let Some(next) = before {
             let previous = self.links[next].previous;
-            self.join(previous, key);
-            self.join(key, next);
+            self.connect(previous, key);
+            self.connect(key, next);
         }
         key
     }
 
     pub(super) fn unlink(&mut self, key: usize) {
         let Link { previous, next, .. } = self.links[key];
-        self.join(previous, next);
+        self.connect(previous, next);
         self.links.remove(key);
 
         self.removals += 1;
@@ -118,7 +118,7 @@ impl Tree {
         }
     }
 
-    fn join(&mut self, previous: usize, next: usize) {
+    fn connect(&mut self, previous: usize, next: usize) {
         self.links[previous].next = next;
         self.links[next].previous = previous;
     }

@@ -111,7 +111,7 @@ impl ManualClock {
     ///
     /// If that takes 10 real seconds.
     pub fn wait_for_sleepers(&self, count: usize) {
-        self.timeline.wait_for_visitors(count);
+        self.timeline.wait_for_external(count);
     }
 
     fn after(&self, duration: Duration) -> Time {

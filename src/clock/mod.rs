@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 pub use manual::ManualClock;
+pub(crate) use timeline::{Registration, ThreadRegistration};
 use timeline::{Role, Timeline};
-pub(crate) use timeline::{Seat, Seated};
 
 use crate::types::name::Name;
 use crate::util::event_count::{Deadline, Listener};
@@ -105,21 +105,21 @@ impl Clock {
                 sleep_real(listener, Deadline::after(*origin, until.since(Time::ZERO)));
             }
             Self::Manual(timeline) => {
-                let _visit = self.visit();
+                let _registration = self.register_caller();
                 timeline::sleep(listener, Deadline::NONE, Some((timeline, until)));
             }
         }
     }
 
     /// Makes a manual clock wait for a thread that is about to be started.
-    pub(crate) fn reserve_seat(&self) -> Option<Seat> {
-        self.timeline().map(|timeline| timeline.seat(Role::Ours))
+    pub(crate) fn register_new_thread(&self) -> Option<Registration> {
+        self.timeline().map(|timeline| timeline.register(Role::Scheduler))
     }
 
     /// Makes a manual clock wait for the calling thread, until the result is dropped.
-    pub(crate) fn visit(&self) -> Option<Seated> {
-        let timeline = self.timeline().filter(|timeline| timeline.my_seat().is_none())?;
-        Some(timeline.seat(Role::Visitor).sit())
+    pub(crate) fn register_caller(&self) -> Option<ThreadRegistration> {
+        let timeline = self.timeline().filter(|timeline| timeline.own_key().is_none())?;
+        Some(timeline.register(Role::External).bind_to_thread())
     }
 
     /// Tells a manual clock which task to blame if the calling thread never settles.

@@ -28,23 +28,23 @@ const PATIENCE: Duration = Duration::from_secs(10);
 thread_local! {
     /// The calling thread's seats: none, unless a manual clock is in use.
     #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no const form")]
-    static SEATS: RefCell<Vec<(Arc<Timeline>, usize)>> = RefCell::new(Vec::new());
+    static REGISTRATIONS: RefCell<Vec<(Arc<Timeline>, usize)>> = RefCell::new(Vec::new());
 }
 
 pub(crate) struct Timeline {
     /// Written under the roll's lock; the `Release` there pairs with `Acquire` in `now`.
     now: AtomicU64,
-    roll: Mutex<Roll>,
+    participants: Mutex<Participants>,
     /// Signalled when a thread falls asleep or leaves.
     changed: Condvar,
 }
 
-struct Roll {
+struct Participants {
     wall: SystemTime,
-    members: Slab<Member>,
+    threads: Slab<Participant>,
 }
 
-struct Member {
+struct Participant {
     role: Role,
     task: Option<Name>,
     status: Status,
@@ -53,9 +53,9 @@ struct Member {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// Started by a scheduler.
-    Ours,
+    Scheduler,
     /// One of the test's own threads, for the length of one call.
-    Visitor,
+    External,
 }
 
 enum Status {
@@ -84,7 +84,7 @@ impl Timeline {
     pub(super) fn new(wall: SystemTime) -> Self {
         Self {
             now: AtomicU64::new(0),
-            roll: Mutex::new(Roll { wall, members: Slab::new() }),
+            participants: Mutex::new(Participants { wall, threads: Slab::new() }),
             changed: Condvar::default(),
         }
     }
@@ -94,48 +94,52 @@ impl Timeline {
     }
 
     pub(super) fn read(&self) -> (Time, SystemTime) {
-        let roll = self.roll.lock();
-        (self.now(), roll.wall)
+        let participants = self.participants.lock();
+        (self.now(), participants.wall)
     }
 
-    pub(super) fn seat(self: &Arc<Self>, role: Role) -> Seat {
-        let member = Member { role, task: None, status: Status::awake() };
-        Seat { timeline: self.clone(), key: self.roll.lock().members.insert(member) }
+    pub(super) fn register(self: &Arc<Self>, role: Role) -> Registration {
+        let thread = Participant { role, task: None, status: Status::awake() };
+        Registration {
+            timeline: self.clone(),
+            key: self.participants.lock().threads.insert(thread),
+        }
     }
 
-    pub(super) fn my_seat(&self) -> Option<usize> {
-        let seat = my_seats().into_iter().find(|(timeline, _)| std::ptr::eq(&**timeline, self));
-        seat.map(|(_, key)| key)
+    pub(super) fn own_key(&self) -> Option<usize> {
+        let registration =
+            own_registrations().into_iter().find(|(timeline, _)| std::ptr::eq(&**timeline, self));
+        registration.map(|(_, key)| key)
     }
 
     pub(super) fn now_running(&self, task: &Name) {
-        if let Some(key) = self.my_seat() {
-            let member = &mut self.roll.lock().members[key];
-            member.task = Some(task.clone());
-            member.status = Status::awake();
+        if let Some(key) = self.own_key() {
+            let thread = &mut self.participants.lock().threads[key];
+            thread.task = Some(task.clone());
+            thread.status = Status::awake();
         }
     }
 
     /// Applies `step` to the settled clock, again and again until it returns false.
     pub(super) fn drive(&self, mut step: impl FnMut(&mut Settled<'_>) -> bool) {
-        let seat = self.my_seat();
-        let mut roll = self.roll.lock();
-        if let Some(key) = seat {
-            roll.members[key].status = Status::Driving;
+        let registration = self.own_key();
+        let mut participants = self.participants.lock();
+        if let Some(key) = registration {
+            participants.threads[key].status = Status::Driving;
             self.changed.notify_all();
         }
         let stuck = loop {
-            if let Err(stuck) = self.settle(&mut roll, seat.is_some()) {
+            if let Err(stuck) = self.settle(&mut participants, registration.is_some()) {
                 break Some(stuck);
             }
-            if !step(&mut Settled { timeline: self, roll: &mut roll }) {
+            if !step(&mut Settled { timeline: self, participants: &mut participants }) {
                 break None;
             }
         };
-        if let Some(key) = seat {
-            roll.members[key].status = Status::awake();
+        if let Some(key) = registration {
+            participants.threads[key].status = Status::awake();
         }
-        drop(roll);
+        drop(participants);
         if let Some(stuck) = stuck {
             panic!(
                 "the manual clock cannot move: {stuck} has been busy or blocked for {PATIENCE:?}"
@@ -145,34 +149,39 @@ impl Timeline {
 
     /// Waits until every seat is settled, or says who keeps it waiting. Tasks that drive the clock
     /// do not wait for each other.
-    fn settle(&self, roll: &mut MutexGuard<'_, Roll>, from_task: bool) -> Result<(), String> {
+    fn settle(
+        &self,
+        participants: &mut MutexGuard<'_, Participants>,
+        from_task: bool,
+    ) -> Result<(), String> {
         let start = Instant::now();
         loop {
-            let mut members = roll.members.iter().map(|(_, member)| member);
-            let Some(member) = members.find(|member| match member.status {
+            let mut threads = participants.threads.iter().map(|(_, thread)| thread);
+            let Some(thread) = threads.find(|thread| match thread.status {
                 Status::Driving => !from_task,
                 ref status => !status.is_settled(),
             }) else {
                 return Ok(());
             };
-            let since = match member.status {
+            let since = match thread.status {
                 Status::Awake { since } => since.max(start),
                 _ => Instant::now(),
             };
             if since.elapsed() >= PATIENCE {
-                let task = member.task.as_ref();
+                let task = thread.task.as_ref();
                 return Err(task.map_or("a thread".into(), |name| format!("task {name:?}")));
             }
-            self.changed.wait_until(roll, since + PATIENCE);
+            self.changed.wait_until(participants, since + PATIENCE);
         }
     }
 
-    pub(super) fn wait_for_visitors(&self, count: usize) {
+    pub(super) fn wait_for_external(&self, count: usize) {
         let deadline = Instant::now() + PATIENCE;
-        let mut roll = self.roll.lock();
+        let mut participants = self.participants.lock();
         loop {
-            let visitors = roll.members.iter().filter(|(_, member)| member.role == Role::Visitor);
-            let asleep = visitors.filter(|(_, member)| member.status.is_settled()).count();
+            let external =
+                participants.threads.iter().filter(|(_, thread)| thread.role == Role::External);
+            let asleep = external.filter(|(_, thread)| thread.status.is_settled()).count();
             if asleep >= count {
                 return;
             }
@@ -180,7 +189,7 @@ impl Timeline {
                 Instant::now() < deadline,
                 "only {asleep} of {count} threads went to sleep on the manual clock in {PATIENCE:?}"
             );
-            self.changed.wait_until(&mut roll, deadline);
+            self.changed.wait_until(&mut participants, deadline);
         }
     }
 }
@@ -188,7 +197,7 @@ impl Timeline {
 /// The clock, while every thread on the roll is asleep.
 pub(super) struct Settled<'a> {
     timeline: &'a Timeline,
-    roll: &'a mut Roll,
+    participants: &'a mut Participants,
 }
 
 impl Settled<'_> {
@@ -199,14 +208,15 @@ impl Settled<'_> {
     /// Moves both time lines on to `time`, and wakes those whose deadline has come.
     pub(super) fn move_to(&mut self, time: Time) {
         let passed = time.since(self.timeline.now());
-        self.roll.wall = self.roll.wall.checked_add(passed).unwrap_or(self.roll.wall);
+        self.participants.wall =
+            self.participants.wall.checked_add(passed).unwrap_or(self.participants.wall);
         self.timeline.now.fetch_max(time.nanos(), Release);
         self.wake(time);
     }
 
     /// Steps the wall clock, and lets everyone look at it again.
     pub(super) fn set_wall(&mut self, wall: SystemTime) {
-        self.roll.wall = wall;
+        self.participants.wall = wall;
         self.wake(Time::NEVER);
     }
 
@@ -217,7 +227,7 @@ impl Settled<'_> {
     }
 
     fn sleepers(&self) -> impl Iterator<Item = (&Listener, Time)> {
-        self.roll.members.iter().filter_map(|(_, member)| match &member.status {
+        self.participants.threads.iter().filter_map(|(_, thread)| match &thread.status {
             Status::Asleep { listener, until } => Some((listener, *until)),
             _ => None,
         })
@@ -225,57 +235,62 @@ impl Settled<'_> {
 }
 
 /// A place on the roll (invariant 1).
-pub(crate) struct Seat {
+pub(crate) struct Registration {
     timeline: Arc<Timeline>,
     key: usize,
 }
 
-/// A [`Seat`] that belongs to the calling thread.
-pub(crate) struct Seated(#[expect(dead_code, reason = "held for its destructor")] Seat);
+/// A [`Registration`] that belongs to the calling thread.
+pub(crate) struct ThreadRegistration(
+    #[expect(dead_code, reason = "held for its destructor")] Registration,
+);
 
-impl Seat {
-    pub(crate) fn sit(self) -> Seated {
-        let _ = SEATS.try_with(|seats| seats.borrow_mut().push((self.timeline.clone(), self.key)));
-        Seated(self)
+impl Registration {
+    pub(crate) fn bind_to_thread(self) -> ThreadRegistration {
+        let _ = REGISTRATIONS.try_with(|registrations| {
+            registrations.borrow_mut().push((self.timeline.clone(), self.key))
+        });
+        ThreadRegistration(self)
     }
 }
 
-impl Drop for Seat {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.timeline.roll.lock().members.remove(self.key);
+        self.timeline.participants.lock().threads.remove(self.key);
         self.timeline.changed.notify_all();
     }
 }
 
-impl Drop for Seated {
+impl Drop for ThreadRegistration {
     fn drop(&mut self) {
-        let _ = SEATS.try_with(|seats| seats.borrow_mut().pop());
+        let _ = REGISTRATIONS.try_with(|registrations| registrations.borrow_mut().pop());
     }
 }
 
-fn my_seats() -> Vec<(Arc<Timeline>, usize)> {
-    SEATS.try_with(|seats| seats.borrow().clone()).unwrap_or_default()
+fn own_registrations() -> Vec<(Arc<Timeline>, usize)> {
+    REGISTRATIONS.try_with(|registrations| registrations.borrow().clone()).unwrap_or_default()
 }
 
 /// Sleeps on `listener`, marked as asleep on every roll that the thread is on. `alarm` asks one of
 /// those clocks to wake it at a time.
 pub(super) fn sleep(listener: &Listener, limit: Deadline, alarm: Option<(&Arc<Timeline>, Time)>) {
-    let seats = my_seats();
+    let registrations = own_registrations();
     let mut overdue = false;
-    for (timeline, key) in &seats {
+    for (timeline, key) in &registrations {
         let alarm = alarm.filter(|(clock, _)| Arc::ptr_eq(clock, timeline));
         let until = alarm.map_or(Time::NEVER, |(_, until)| until);
-        let mut roll = timeline.roll.lock();
+        let mut participants = timeline.participants.lock();
         overdue |= until <= timeline.now();
         if !overdue {
-            roll.members[*key].status = Status::Asleep { listener: listener.clone(), until };
+            participants.threads[*key].status =
+                Status::Asleep { listener: listener.clone(), until };
             timeline.changed.notify_all();
         }
     }
     if !overdue {
         listener.block(limit);
     }
-    for (timeline, key) in &seats {
-        timeline.roll.lock().members[*key].status = Status::awake();
+    for (timeline, key) in &registrations {
+        timeline.participants.lock().threads[*key].status = Status::awake();
     }
 }

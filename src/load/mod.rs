@@ -19,7 +19,7 @@ pub(crate) use word::Waiters;
 use word::{Epoch, Word};
 
 use crate::clock::Clock;
-use crate::util::contain::report;
+use crate::util::contain::log_safely;
 use crate::util::event_count::EventCount;
 use crate::util::time::Time;
 
@@ -161,7 +161,7 @@ impl Activity {
 
 #[cold]
 fn unmatched_end() {
-    report!(Warn, "request_ended was called with no request in flight");
+    log_safely!(Warn, "request_ended was called with no request in flight");
 }
 
 #[cfg(all(test, not(offpeak_loom)))]

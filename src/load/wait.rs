@@ -17,7 +17,7 @@ pub(crate) fn wait_for_idle(
     quiet: Duration,
     max_deadline: Time,
 ) -> Result<(), WaitError> {
-    let _visit = activity.clock.visit();
+    let _registration = activity.clock.register_caller();
     loop {
         if cancel.any() {
             return Err(WaitError::Cancelled);

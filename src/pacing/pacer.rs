@@ -80,7 +80,7 @@ impl Pacer {
             return Ok(());
         }
         let clock = &pacing.activity.clock;
-        let _visit = clock.visit();
+        let _registration = clock.register_caller();
         loop {
             if control.is_paused() {
                 pacing.end_step();

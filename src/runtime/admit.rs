@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::scope::Inside;
-use super::worker::Attendant;
+use super::worker::DedicatedThread;
 use super::{BoxedJob, Engine, Locked};
 use crate::cancel::CancelToken;
 use crate::pacing::control::Control;
 use crate::schedule::options::OnDuplicate;
-use crate::tasks::{Entry, GroupKey, Runner, Teardown};
+use crate::tasks::{GroupKey, NewTask, Runner, Teardown};
 use crate::types::error::Error;
 use crate::types::info::TaskId;
 use crate::types::name::Name;
@@ -32,18 +32,19 @@ impl Engine {
         let hurry = CancelToken::new();
 
         let mut state = self.lock();
-        let group = state.enrol(&control.token, |state| {
+        let group = state.join_group(&control.token, |state| {
             state.check_room(0)?;
-            if state.ledger.live(Runner::OwnThread) >= self.max_threads {
+            if state.store.live(Runner::OwnThread) >= self.max_threads {
                 return Err(Error::TooManyThreads { limit: self.max_threads });
             }
-            let (id, control, hurry) = (state.ledger.next_id(), control.clone(), hurry.clone());
-            let attendant = Attendant { id, control, hurry, quiet, max_deadline: now + max_wait };
-            state.spawn(&name, |engine| attendant.attend(engine)).map_err(Error::ThreadRefused)
+            let (id, control, hurry) = (state.store.next_id(), control.clone(), hurry.clone());
+            let thread =
+                DedicatedThread { id, control, hurry, quiet, max_deadline: now + max_wait };
+            state.spawn(&name, |engine| thread.attend(engine)).map_err(Error::ThreadRefused)
         })?;
-        let entry = Entry { name, job, due: Moment::Mono(now), plan: None };
-        let id = state.ledger.add(entry, Runner::OwnThread, group);
-        state.ledger.attend(id.key, control, hurry);
+        let new = NewTask { name, job, due: Moment::Mono(now), plan: None };
+        let id = state.store.add(new, Runner::OwnThread, group);
+        state.store.attend(id.key, control, hurry);
         Ok(id)
     }
 
@@ -51,32 +52,32 @@ impl Engine {
     pub(crate) fn add(
         self: &Arc<Self>,
         cancel: &CancelToken,
-        entry: Entry<BoxedJob>,
+        new: NewTask<BoxedJob>,
     ) -> Result<TaskId, Error> {
         let mut state = self.lock();
-        if let (Moment::Mono(due), None) = (entry.due, &entry.plan) {
+        if let (Moment::Mono(due), None) = (new.due, &new.plan) {
             // Nothing but its deadline matters, which spares reading the clock again.
-            let group = state.enrol(cancel, |state| state.find_worker(0))?;
-            let id = state.ledger.add(entry, Runner::Worker, group);
-            state.summon(due);
+            let group = state.join_group(cancel, |state| state.find_worker(0))?;
+            let id = state.store.add(new, Runner::Worker, group);
+            state.wake_worker(due);
             return Ok(id);
         }
 
         let now = state.now();
-        state.ledger.note_clock(now);
-        let unique = entry.plan.as_ref().and_then(|plan| plan.terms.unique);
+        state.store.note_clock(now);
+        let unique = new.plan.as_ref().and_then(|plan| plan.options.unique);
         if unique == Some(OnDuplicate::Keep)
             && !cancel.is_cancelled()
-            && let Some(duplicate) = state.ledger.merge(&entry.name, now)
+            && let Some(duplicate) = state.store.merge(&new.name, now)
         {
-            return Ok(state.ledger.add_handle(duplicate));
+            return Ok(state.store.add_handle(duplicate));
         }
         let replaces = unique == Some(OnDuplicate::Replace);
-        let leaving = usize::from(replaces && state.ledger.has_waiting(&entry.name));
-        let group = state.enrol(cancel, |state| state.find_worker(leaving))?;
-        let id = state.ledger.add(entry, Runner::Worker, group);
-        let replaced = if replaces { state.ledger.replace(id.key) } else { Vec::new() };
-        state.cover(now);
+        let leaving = usize::from(replaces && state.store.has_waiting(&new.name));
+        let group = state.join_group(cancel, |state| state.find_worker(leaving))?;
+        let id = state.store.add(new, Runner::Worker, group);
+        let replaced = if replaces { state.store.replace(id.key) } else { Vec::new() };
+        state.ensure_worker(now);
         drop(state);
         self.tear_down_all(replaced);
         Ok(id)
@@ -95,18 +96,18 @@ impl Engine {
 impl Locked<'_> {
     /// The group for a new task, if the scheduler and the token are live and `prepare` succeeds.
     #[inline]
-    fn enrol(
+    fn join_group(
         &mut self,
         token: &CancelToken,
         prepare: impl FnOnce(&mut Self) -> Result<(), Error>,
     ) -> Result<GroupKey, Error> {
-        if self.ledger.closed {
+        if self.store.closed {
             return Err(Error::ShutDown);
         }
-        let Some(group) = self.ledger.enrol(token) else {
+        let Some(group) = self.store.join_group(token) else {
             return Err(Error::Cancelled);
         };
-        prepare(self).inspect_err(|_| self.ledger.abandon(group))?;
+        prepare(self).inspect_err(|_| self.store.abandon(group))?;
         Ok(group)
     }
 
@@ -114,7 +115,7 @@ impl Locked<'_> {
     #[inline]
     fn check_room(&self, leaving: usize) -> Result<(), Error> {
         let limit = self.engine.max_tasks;
-        if self.ledger.stats.live - leaving >= limit {
+        if self.store.stats.live - leaving >= limit {
             return Err(Error::TooManyTasks { limit });
         }
         Ok(())
@@ -124,8 +125,8 @@ impl Locked<'_> {
     #[inline]
     fn find_worker(&mut self, leaving: usize) -> Result<(), Error> {
         self.check_room(leaving)?;
-        if self.crew.is_empty() {
-            self.hire().map_err(Error::ThreadRefused)?;
+        if self.pool.is_empty() {
+            self.spawn_worker().map_err(Error::ThreadRefused)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::{Engine, scope};
 use crate::cancel::CancelToken;
 use crate::types::error::ShutdownTimeout;
 use crate::types::info::{Outcome, TaskId};
-use crate::util::contain::report;
+use crate::util::contain::log_safely;
 use crate::util::event_count::Deadline;
 
 /// Who is waiting, and for what.
@@ -72,7 +72,7 @@ impl Engine {
         let mut inside = scope::tasks();
         assert!(!inside.contains(&id), "task {id} waits on its own handle, and would never end");
         // The sweep that would end the task may be further up this thread's stack.
-        if !inside.is_empty() && self.lock().ledger.is_cancelled(id.key) {
+        if !inside.is_empty() && self.lock().store.is_cancelled(id.key) {
             self.cancel(id);
         }
         // A wait with a limit ends by itself, so nobody has to excuse it.
@@ -84,7 +84,7 @@ impl Engine {
             state.announce();
         }
         let outcome = loop {
-            let listener = match state.ledger.outcome(id.key) {
+            let listener = match state.store.outcome(id.key) {
                 Ok(outcome) => break Some(outcome),
                 Err(_) if limit.has_passed() => break None,
                 Err(listener) => listener,
@@ -120,7 +120,7 @@ impl Engine {
         let result = loop {
             let listener = self.settled.listen();
             let excused = if outside { HashSet::new() } else { state.waits.excused() };
-            let tasks_ended = state.ledger.stats.live <= excused.len();
+            let tasks_ended = state.store.stats.live <= excused.len();
             if tasks_ended && (!outside || state.threads.all_joined()) {
                 break Ok(());
             }
@@ -137,7 +137,7 @@ impl Engine {
             }
             if !tasks_ended && limit.has_passed() {
                 state.waits.gave_up = true;
-                let busy = state.ledger.busy().filter(|(id, _)| !excused.contains(id));
+                let busy = state.store.busy().filter(|(id, _)| !excused.contains(id));
                 let running = busy.map(|(_, name)| name.to_owned()).collect();
                 break Err(ShutdownTimeout { running });
             }
@@ -157,12 +157,12 @@ impl Engine {
 
     /// Cancels every task and pacer, and joins.
     pub(crate) fn shutdown(self: &Arc<Self>, limit: Deadline) -> Result<(), ShutdownTimeout> {
-        if scope::is_too_deep() && self.lock().ledger.closed {
+        if scope::is_too_deep() && self.lock().store.closed {
             return Ok(());
         }
         let mut state = self.lock();
-        state.ledger.closed = true;
-        let tokens = state.ledger.own_tokens();
+        state.store.closed = true;
+        let tokens = state.store.own_tokens();
         drop(state);
         self.pacing.spawner.close();
         // Every run is told before any closure is dropped, as a destructor may wait for a run.
@@ -174,12 +174,12 @@ impl Engine {
     /// The last `Scheduler` clone has been dropped.
     pub(crate) fn abandon(self: &Arc<Self>) {
         let state = self.lock();
-        let (closed, gave_up) = (state.ledger.closed, state.waits.gave_up);
-        let dropping = scope::tasks().into_iter().filter(|&id| state.ledger.is_live(id)).count();
-        let live = state.ledger.stats.live - dropping;
+        let (closed, gave_up) = (state.store.closed, state.waits.gave_up);
+        let dropping = scope::tasks().into_iter().filter(|&id| state.store.is_live(id)).count();
+        let live = state.store.stats.live - dropping;
         drop(state);
         if !closed && live > 0 {
-            report!(Warn, "the last Scheduler was dropped, which cancels {live} live task(s)");
+            log_safely!(Warn, "the last Scheduler was dropped, which cancels {live} live task(s)");
         }
         if !gave_up {
             let _ = self.shutdown(Deadline::NONE);
@@ -187,7 +187,7 @@ impl Engine {
     }
 
     fn sweep_all(self: &Arc<Self>) {
-        let groups = self.lock().ledger.groups();
+        let groups = self.lock().store.groups();
         groups.into_iter().for_each(|group| self.sweep(group));
     }
 }

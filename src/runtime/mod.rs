@@ -1,10 +1,10 @@
-//! The threads and the lock around a [`Ledger`].
+//! The threads and the lock around a [`TaskStore`].
 //!
 //! # Invariants
 //!
 //! 1. No code of users' runs under the lock: no closure, destructor, `Display` or logger.
 //! 2. While a timer task is live, a worker exists.
-//! 3. Whoever makes work due sooner, or stops watching for it, calls [`Locked::cover`] before letting
+//! 3. Whoever makes work due sooner, or stops watching for it, calls [`Locked::ensure_worker`] before letting
 //!    go of the lock. So unless all workers are busy, one will look at the queue in time.
 //! 4. A thread that calls or drops a task's closure has that task in its [`scope`].
 //!
@@ -27,13 +27,13 @@ use std::sync::{Arc, Weak};
 use config::Config;
 use crossbeam_channel::Receiver;
 use join::Waits;
-use pool::{Crew, Demand};
+use pool::{Demand, WorkerPool};
 pub(crate) use run::{Job, Once, Repeating};
 
 use crate::clock::Clock;
 use crate::load::{Activity, Waiters};
 use crate::pacing::Pacing;
-use crate::tasks::{GroupKey, Ledger, Runner};
+use crate::tasks::{GroupKey, Runner, TaskStore};
 use crate::threads::Threads;
 use crate::types::events::Event;
 use crate::util::event_count::EventCount;
@@ -57,9 +57,9 @@ pub(crate) struct Engine {
 }
 
 pub(crate) struct State {
-    pub(crate) ledger: Ledger<BoxedJob>,
+    pub(crate) store: TaskStore<BoxedJob>,
     pub(crate) threads: Threads,
-    crew: Crew,
+    pool: WorkerPool,
     waits: Waits,
     recent: Now,
 }
@@ -81,9 +81,9 @@ impl Engine {
                 }
             });
             let state = State {
-                ledger: Ledger::new(serial, (max_workers / 2).max(1), on_cancel),
+                store: TaskStore::new(serial, (max_workers / 2).max(1), on_cancel),
                 threads: Threads::new(pacing.spawner.clone()),
-                crew: Crew::new(max_workers, watch_event, !activity.clock.is_manual()),
+                pool: WorkerPool::new(max_workers, watch_event, !activity.clock.is_manual()),
                 waits: Waits::default(),
                 recent: activity.clock.read(),
             };
@@ -113,18 +113,18 @@ impl Engine {
     /// Changes the course of a task, and has a worker look at the result.
     pub(crate) fn steer<T>(
         self: &Arc<Self>,
-        change: impl FnOnce(&mut Ledger<BoxedJob>, Now) -> T,
+        change: impl FnOnce(&mut TaskStore<BoxedJob>, Now) -> T,
     ) -> T {
         let mut state = self.lock();
         let now = state.now();
-        let result = change(&mut state.ledger, now);
-        state.cover(now);
+        let result = change(&mut state.store, now);
+        state.ensure_worker(now);
         result
     }
 
     pub(crate) fn events(self: &Arc<Self>) -> Receiver<Event> {
         let mut state = self.lock();
-        let events = state.ledger.readers.add();
+        let events = state.store.readers.add();
         state.announce(); // Ends the stream at once if shutdown is over.
         events
     }
@@ -144,11 +144,11 @@ impl Locked<'_> {
 
     /// Sees to it that a worker looks at the queue when there can next be work (invariant 3).
     #[inline]
-    fn cover(&mut self, now: Now) {
-        if !self.crew.is_alert()
+    fn ensure_worker(&mut self, now: Now) {
+        if !self.pool.is_alert()
             && let Some(at) = self.next_look(now)
         {
-            self.summon(at);
+            self.wake_worker(at);
         }
     }
 
@@ -156,7 +156,7 @@ impl Locked<'_> {
     /// of the requests in flight, the watcher's event is notified then.
     fn next_look(&self, now: Now) -> Option<Time> {
         let activity = &self.engine.activity;
-        let look = self.ledger.next_look(now, activity.traffic(), activity.clock.wall_check());
+        let look = self.store.next_look(now, activity.traffic(), activity.clock.wall_check());
         if look.at_zero && !activity.notify_at_zero(Waiters::Workers) {
             return Some(now.mono);
         }
@@ -164,19 +164,19 @@ impl Locked<'_> {
     }
 
     #[inline]
-    fn summon(&mut self, at: Time) {
-        if self.crew.summon(at) {
+    fn wake_worker(&mut self, at: Time) {
+        if self.pool.wake_worker(at) {
             // If the system refuses, the run waits for a worker that there is (invariant 2).
-            let _ = self.hire();
-        } else if self.crew.is_all_busy() {
+            let _ = self.spawn_worker();
+        } else if self.pool.is_all_busy() {
             self.engine.pacing.note_backlog(at);
         }
     }
 
     #[inline]
     fn demand(&self) -> Demand {
-        match self.ledger.live(Runner::Worker) {
-            0 if self.ledger.closed || self.waits.is_joining() => Demand::Dismissed,
+        match self.store.live(Runner::Worker) {
+            0 if self.store.closed || self.waits.is_joining() => Demand::Dismissed,
             0 => Demand::None,
             _ => Demand::Tasks,
         }
@@ -186,11 +186,11 @@ impl Locked<'_> {
     #[inline]
     fn announce(&mut self) {
         let demand = self.demand();
-        self.crew.meet(demand);
-        if self.ledger.closed && self.ledger.stats.live == 0 {
-            self.ledger.readers.close();
+        self.pool.meet(demand);
+        if self.store.closed && self.store.stats.live == 0 {
+            self.store.readers.close();
         }
-        if self.waits.may_return(self.ledger.stats.live) {
+        if self.waits.may_return(self.store.stats.live) {
             self.engine.settled.notify_all();
         }
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::scope::{self, Inside};
 use super::{BoxedJob, Engine, Locked};
 use crate::api::Context;
-use crate::tasks::{Claim, Fetch, GroupKey, Report, Teardown, Work};
+use crate::tasks::{Claim, Fetch, GroupKey, Teardown, TryResult, Work};
 use crate::types::error::TaskResult;
-use crate::types::info::{End, TaskId};
-use crate::util::contain::{self, report};
+use crate::types::info::{OutcomeKind, TaskId};
+use crate::util::contain::{self, log_safely};
 use crate::util::time::Now;
 
 /// What a closure returned, or the message that it panicked with.
@@ -74,14 +74,14 @@ impl Engine {
                 let report = self.call(claim);
                 let mut state = self.lock();
                 let now = state.now();
-                match state.ledger.finish(report, now.mono.since(started), now) {
+                match state.store.finish(report, now.mono.since(started), now) {
                     None => return (state, now),
                     Some(Teardown { id, job: None, .. }) => {
                         state.close(id);
                         return (state, now);
                     }
                     Some(teardown) => {
-                        state.cover(now); // A destructor can block, and a lane may have come free.
+                        state.ensure_worker(now); // A destructor can block, and a lane may have come free.
                         teardown
                     }
                 }
@@ -92,7 +92,7 @@ impl Engine {
         (state, now)
     }
 
-    fn call(self: &Arc<Self>, claim: Claim<BoxedJob>) -> Report<BoxedJob> {
+    fn call(self: &Arc<Self>, claim: Claim<BoxedJob>) -> TryResult<BoxedJob> {
         let Claim { id, name, job, reason, attempt, .. } = claim;
         let _inside = Inside::enter(id);
         let outer_run = scope::set_run(Some(id.key));
@@ -101,24 +101,24 @@ impl Engine {
         let context = Context::new(self.clone(), id, name, reason, attempt);
         let (returned, job) = job.call(&context);
         let (end, error) = match returned {
-            Ok(Ok(())) => (End::Completed, None),
+            Ok(Ok(())) => (OutcomeKind::Completed, None),
             // Any error counts: anyhow and its like hide the type of ours.
             Ok(Err(error)) if context.is_cancelled() => {
-                (End::Cancelled, Some(contain::describe(error)))
+                (OutcomeKind::Cancelled, Some(contain::describe(error)))
             }
-            Ok(Err(error)) => (End::Failed, Some(contain::describe(error))),
-            Err(message) => (End::Panicked, Some(message)),
+            Ok(Err(error)) => (OutcomeKind::Failed, Some(contain::describe(error))),
+            Err(message) => (OutcomeKind::Panicked, Some(message)),
         };
         if let Some(error) = &error {
             let (name, error) = (context.name(), contain::one_line(error));
             match end {
-                End::Failed => report!(Error, "task {name:?} failed: {error}"),
-                End::Panicked => report!(Error, "task {name:?} panicked: {error}"),
-                _ => report!(Debug, "task {name:?} was cancelled: {error}"),
+                OutcomeKind::Failed => log_safely!(Error, "task {name:?} failed: {error}"),
+                OutcomeKind::Panicked => log_safely!(Error, "task {name:?} panicked: {error}"),
+                _ => log_safely!(Debug, "task {name:?} was cancelled: {error}"),
             }
         }
         scope::set_run(outer_run);
-        Report { key: id.key, attempt, end, error, job }
+        TryResult { key: id.key, attempt, end, error, job }
     }
 
     /// Tells a task that it is cancelled and, unless it is running, drops its closure and closes it.
@@ -132,7 +132,7 @@ impl Engine {
         }
         if let Err(message) = contain::catch(|| drop(job)) {
             let message = contain::one_line(&message);
-            report!(Error, "dropping the closure of task {id} panicked: {message}");
+            log_safely!(Error, "dropping the closure of task {id} panicked: {message}");
         }
         drop(inside);
         let mut state = self.lock();
@@ -145,7 +145,7 @@ impl Engine {
     /// False if the task had already finished or been cancelled.
     #[inline]
     pub(crate) fn cancel(self: &Arc<Self>, id: TaskId) -> bool {
-        let Some((first, teardown)) = self.lock().ledger.cancel(id) else {
+        let Some((first, teardown)) = self.lock().store.cancel(id) else {
             return false;
         };
         drop(self.tear_down(teardown));
@@ -156,7 +156,7 @@ impl Engine {
     /// held only briefly and a destructor that waits can take over the rest.
     pub(super) fn sweep(self: &Arc<Self>, group: GroupKey) {
         let mut state = self.lock();
-        while let Some(teardown) = state.ledger.sweep(group) {
+        while let Some(teardown) = state.store.sweep(group) {
             drop(state);
             state = self.tear_down(teardown);
         }
@@ -166,8 +166,8 @@ impl Engine {
 impl Locked<'_> {
     #[inline]
     fn close(&mut self, id: TaskId) {
-        self.ledger.close(id.key);
-        self.crew.recall(id);
+        self.store.close(id.key);
+        self.pool.recall(id);
         self.announce();
     }
 }

@@ -32,9 +32,9 @@ impl Locked<'_> {
         body: impl FnOnce(&Arc<Engine>) + Send + 'static,
     ) -> io::Result<()> {
         let engine = self.engine.clone();
-        let seat = engine.clock().reserve_seat();
+        let registration = engine.clock().register_new_thread();
         let started = self.threads.spawn(name, move |key| {
-            let _seated = seat.map(clock::Seat::sit);
+            let _registration = registration.map(clock::Registration::bind_to_thread);
             scope::set_owner(engine.serial);
             body(&engine);
             let mut state = engine.lock();
@@ -45,24 +45,24 @@ impl Locked<'_> {
             drop(state);
             earlier.join();
         });
-        started.inspect_err(|_| self.ledger.stats.threads_refused += 1)
+        started.inspect_err(|_| self.store.stats.threads_refused += 1)
     }
 
     #[cold]
-    pub(super) fn hire(&mut self) -> io::Result<()> {
-        self.spawn(WORKER_NAME, work).map(|()| self.crew.hired())
+    pub(super) fn spawn_worker(&mut self) -> io::Result<()> {
+        self.spawn(WORKER_NAME, work).map(|()| self.pool.hired())
     }
 
     /// Whether the calling worker can retire and still leave one for the live tasks (invariant 2).
     #[cold]
     fn find_successor(&mut self) -> bool {
-        self.crew.size() > 1 || self.ledger.live(Runner::Worker) == 0 || self.hire().is_ok()
+        self.pool.size() > 1 || self.store.live(Runner::Worker) == 0 || self.spawn_worker().is_ok()
     }
 
     #[inline]
     fn poll(&mut self, now: Now) -> Option<Work<BoxedJob>> {
         let traffic = self.engine.activity.traffic();
-        self.ledger.poll(now, traffic)
+        self.store.poll(now, traffic)
     }
 }
 
@@ -70,17 +70,17 @@ fn work(engine: &Arc<Engine>) {
     scope::set_employer(Some(engine.clone()));
     let clock = engine.clock();
     let mut state = engine.lock();
-    let mut hand = state.crew.arrive();
+    let mut worker = state.pool.arrive();
     let mut now = state.now();
     loop {
-        if state.crew.may_claim(&hand, now.mono)
+        if state.pool.may_claim(&worker, now.mono)
             && let Some(work) = state.poll(now)
         {
-            state.cover(now);
+            state.ensure_worker(now);
             drop(state);
             let started = now.mono;
             (state, now) = engine.perform(work);
-            state.crew.worked(&mut hand, started, now.mono);
+            state.pool.worked(&mut worker, started, now.mono);
             if spawner::is_lowered() && state.find_successor() {
                 break;
             }
@@ -88,26 +88,26 @@ fn work(engine: &Arc<Engine>) {
         }
         engine.pacing.clear_backlog();
         let (next, demand) = (state.next_look(now).unwrap_or(Time::NEVER), state.demand());
-        let Some((post, listener, until)) = state.crew.rest(&mut hand, now.mono, next, demand)
+        let Some((role, listener, until)) = state.pool.rest(&mut worker, now.mono, next, demand)
         else {
             break;
         };
         // Now that it has its listener, this also catches the end of a request since the look.
-        state.cover(now);
+        state.ensure_worker(now);
         drop(state);
         clock.sleep(&listener, until);
         state = engine.lock();
-        state.crew.woke(&hand, post);
+        state.pool.woke(&worker, role);
         now = state.now();
     }
-    state.crew.retire();
-    state.cover(now);
+    state.pool.retire();
+    state.ensure_worker(now);
     drop(state);
     scope::set_employer(None);
 }
 
 /// What the thread of a task from `schedule` needs to know.
-pub(super) struct Attendant {
+pub(super) struct DedicatedThread {
     pub(super) id: TaskId,
     pub(super) control: Arc<Control>,
     /// Cancelled by `run_now`.
@@ -116,7 +116,7 @@ pub(super) struct Attendant {
     pub(super) max_deadline: Time,
 }
 
-impl Attendant {
+impl DedicatedThread {
     pub(super) fn attend(self, engine: &Arc<Engine>) {
         let Self { id, control, hurry, quiet, max_deadline } = self;
         let cancelled = CancelPair([&control.token, &engine.pacing.closing]);
@@ -129,7 +129,7 @@ impl Attendant {
             };
             let mut state = engine.lock();
             let now = state.now();
-            let claim = state.ledger.claim_attended(id, reason, now);
+            let claim = state.store.claim_on_own_thread(id, reason, now);
             let paused = control.is_paused();
             drop(state);
             match claim {
@@ -151,21 +151,21 @@ pub(super) fn sleep_for_tasks(listener: &Listener, limit: Deadline, awaited: Opt
     let run = scope::set_run(None);
     let mut state = engine.lock();
     let now = state.now();
-    let uses = run.map(|key| state.ledger.lend(key)).unwrap_or_default();
-    state.crew.lend(awaited);
-    if state.crew.is_empty() {
-        state.summon(now.mono); // Invariant 2.
+    let permits = run.map(|key| state.store.lend(key)).unwrap_or_default();
+    state.pool.lend(awaited);
+    if state.pool.is_empty() {
+        state.wake_worker(now.mono); // Invariant 2.
     }
     // Taken in order, a backlog of runs that each wait for a child would get a thread each before any
     // child ran.
-    let workers = state.threads.running().saturating_sub(state.ledger.live(Runner::OwnThread));
-    if let Some(awaited) = awaited.filter(|_| workers > MANY_WORKERS || state.crew.is_empty()) {
-        state.ledger.favour(awaited);
+    let workers = state.threads.running().saturating_sub(state.store.live(Runner::OwnThread));
+    if let Some(awaited) = awaited.filter(|_| workers > MANY_WORKERS || state.pool.is_empty()) {
+        state.store.favour(awaited);
     }
-    state.cover(now);
-    if state.crew.is_empty() {
+    state.ensure_worker(now);
+    if state.pool.is_empty() {
         // No other thread is to be had, so this one does the work that it waits for.
-        state.crew.rejoin(awaited);
+        state.pool.rejoin(awaited);
         let work = if scope::is_too_deep() { None } else { state.poll(now) };
         drop(state);
         match work {
@@ -180,8 +180,8 @@ pub(super) fn sleep_for_tasks(listener: &Listener, limit: Deadline, awaited: Opt
         drop(state);
         clock::sleep_real(listener, limit);
         state = engine.lock();
-        state.crew.rejoin(awaited);
+        state.pool.rejoin(awaited);
     }
-    state.ledger.retake(uses);
+    state.store.retake(permits);
     scope::set_run(run);
 }

@@ -46,7 +46,7 @@ pub(crate) struct Repeat {
 
 /// The options that stay with a task for its whole life.
 #[derive(Debug, Default)]
-pub(crate) struct Terms {
+pub(crate) struct TaskOptions {
     pub(crate) times: Option<u32>,
     pub(crate) until: Option<SystemTime>,
     pub(crate) jitter: Option<Duration>,
@@ -79,8 +79,8 @@ impl Repeat {
             (None, false) => Cadence::Once,
             (None, true) => return Err(ScheduleError::Needs("fixed_delay", "every")),
             (Some(Duration::ZERO), _) => return Err(ScheduleError::ZeroPeriod),
-            (Some(period), false) => Cadence::Grid(period),
-            (Some(period), true) => Cadence::Delay(period),
+            (Some(period), false) => Cadence::FixedRate(period),
+            (Some(period), true) => Cadence::FixedDelay(period),
         };
         #[cfg(feature = "cron")]
         if let Some(pattern) = self.cron {
@@ -103,7 +103,7 @@ impl Repeat {
     }
 }
 
-impl Terms {
+impl TaskOptions {
     /// The last time at which a run may start.
     pub(crate) fn end(&self) -> Wall {
         self.until.map_or(Wall::NEVER, Wall::new)

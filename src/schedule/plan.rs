@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::options::Terms;
+use super::options::TaskOptions;
 use super::repeat::Cadence;
 use crate::load::idle::Traffic;
 use crate::types::info::StartReason;
@@ -31,7 +31,7 @@ pub(crate) enum Lane {
 
 /// What a run takes up while it lasts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Uses {
+pub(crate) struct Permits {
     pub(crate) lane: Option<Lane>,
     /// One of the workers that `when_idle` runs may have.
     pub(crate) idle_worker: bool,
@@ -39,30 +39,30 @@ pub(crate) struct Uses {
 
 /// What a due run waits for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Needs {
-    pub(crate) free: Uses,
+pub(crate) struct Requirements {
+    pub(crate) free: Permits,
     pub(crate) quiet: Option<Duration>,
 }
 
 /// What time has done to a due run.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum Eligibility {
     /// `until` has passed.
     Expired,
     /// `skip_if_late` applies.
     Late,
-    /// It may start once it has what it needs. That can change at `review`.
-    Good { needs: Needs, review: Review },
+    /// It may start once it has what it needs. That can change at `recheck`.
+    Good { requirements: Requirements, recheck: RecheckAt },
 }
 
 /// When a held run must be judged again: at whichever of these comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Review {
+pub(crate) struct RecheckAt {
     pub(crate) mono: Time,
     pub(crate) wall: Wall,
 }
 
-impl Review {
+impl RecheckAt {
     pub(crate) const NEVER: Self = Self { mono: Time::NEVER, wall: Wall::NEVER };
     pub(crate) const AT_ONCE: Self = Self { mono: Time::ZERO, ..Self::NEVER };
 
@@ -89,7 +89,7 @@ impl Slot {
 
 /// The state of a `run_now` call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Urge {
+enum RunNowState {
     None,
     Now,
     /// After the run in progress and its retries.
@@ -98,14 +98,14 @@ enum Urge {
 
 /// What a run has chosen for its series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wish {
+pub(crate) enum NextRunOverride {
     AgainIn(Duration),
     Stop,
 }
 
 #[derive(Debug)]
 pub(crate) struct Plan {
-    pub(crate) terms: Terms,
+    pub(crate) options: TaskOptions,
     pub(crate) paused: bool,
     /// A newer unique task has taken away the runs to come.
     pub(crate) replaced: bool,
@@ -118,14 +118,20 @@ pub(crate) struct Plan {
     /// The try in progress, or the last one, from 1.
     attempt: u32,
     runs: u64,
-    urge: Urge,
-    wish: Option<Wish>,
+    run_now: RunNowState,
+    next_run: Option<NextRunOverride>,
     rng: Rng,
 }
 
 impl Plan {
-    pub(crate) fn new(terms: Terms, cadence: Cadence, first: Moment, now: Now, rng: Rng) -> Self {
-        let mut plan = Self { terms, cadence, rng, ..Self::plain(None) };
+    pub(crate) fn new(
+        options: TaskOptions,
+        cadence: Cadence,
+        first: Moment,
+        now: Now,
+        rng: Rng,
+    ) -> Self {
+        let mut plan = Self { options, cadence, rng, ..Self::plain(None) };
         plan.set_slot(Some(first), now);
         plan
     }
@@ -133,7 +139,7 @@ impl Plan {
     /// The plan of a one-shot timer with no options: due at `due`, or already started.
     pub(crate) fn plain(due: Option<Moment>) -> Self {
         Self {
-            terms: Terms::default(),
+            options: TaskOptions::default(),
             paused: false,
             replaced: false,
             triggered: false,
@@ -142,8 +148,8 @@ impl Plan {
             retry_at: None,
             attempt: 1,
             runs: 0,
-            urge: Urge::None,
-            wish: None,
+            run_now: RunNowState::None,
+            next_run: None,
             rng: Rng::with_seed(0),
         }
     }
@@ -151,13 +157,13 @@ impl Plan {
     /// When the next start is due, or `None` if the task has none to come. During a run this
     /// leaves out a retry, which is not yet known to be needed.
     pub(crate) fn due(&self, now: Now) -> Option<Moment> {
-        let due = match (self.urge, self.retry_at) {
-            (Urge::Now, _) => Moment::Mono(now.mono),
+        let due = match (self.run_now, self.retry_at) {
+            (RunNowState::Now, _) => Moment::Mono(now.mono),
             (_, Some(retry_at)) => Moment::Mono(retry_at),
             _ if self.is_on_last_run() => return None,
-            (Urge::Queued, None) => Moment::Mono(now.mono),
-            (Urge::None, None) => match self.wish {
-                Some(Wish::AgainIn(delay)) => Moment::Mono(now.mono + delay),
+            (RunNowState::Queued, None) => Moment::Mono(now.mono),
+            (RunNowState::None, None) => match self.next_run {
+                Some(NextRunOverride::AgainIn(delay)) => Moment::Mono(now.mono + delay),
                 _ => self.slot?.due(),
             },
         };
@@ -165,38 +171,41 @@ impl Plan {
     }
 
     /// Judges a run that came due at `since` and has not started.
-    pub(crate) fn standing(&mut self, since: Time, now: Now) -> Standing {
-        if now.wall > self.terms.end() {
-            return Standing::Expired;
+    pub(crate) fn eligibility(&mut self, since: Time, now: Now) -> Eligibility {
+        if now.wall > self.options.end() {
+            return Eligibility::Expired;
         }
         let Some(late_at) = self.late_at(now) else {
-            return Standing::Late;
+            return Eligibility::Late;
         };
-        let cap = self.terms.when_idle.map(|idle| (idle.quiet, since + idle.max_wait));
-        let waiting = cap.filter(|&(_, cap)| now.mono < cap && !self.is_urged());
-        let mut free = self.uses();
+        let cap = self.options.when_idle.map(|idle| (idle.quiet, since + idle.max_wait));
+        let waiting = cap.filter(|&(_, cap)| now.mono < cap && !self.is_run_now());
+        let mut free = self.permits();
         // Past its cap, a run goes out of turn; but it never overlaps in a lane that it named.
         free.lane.take_if(|lane| *lane == Lane::Idle && waiting.is_none());
-        Standing::Good {
-            needs: Needs { free, quiet: waiting.map(|(quiet, _)| quiet) },
-            review: Review { mono: waiting.map_or(Time::NEVER, |(_, cap)| cap), ..Review::NEVER }
-                .or_at(late_at),
+        Eligibility::Good {
+            requirements: Requirements { free, quiet: waiting.map(|(quiet, _)| quiet) },
+            recheck: RecheckAt {
+                mono: waiting.map_or(Time::NEVER, |(_, cap)| cap),
+                ..RecheckAt::NEVER
+            }
+            .or_at(late_at),
         }
     }
 
     /// Why the due run would be starting, if it started now.
     pub(crate) fn start_reason(&self, traffic: Traffic, now: Time) -> StartReason {
-        match self.terms.when_idle.filter(|_| !self.is_urged()) {
+        match self.options.when_idle.filter(|_| !self.is_run_now()) {
             None => StartReason::Due,
             Some(idle) if traffic.is_idle(idle.quiet, now) => StartReason::Idle,
             Some(_) => StartReason::MaxWait,
         }
     }
 
-    pub(crate) fn uses(&self) -> Uses {
-        let idle_worker = self.terms.when_idle.is_some();
-        let named = self.terms.lane.clone().map(Lane::Named);
-        Uses { lane: named.or(idle_worker.then_some(Lane::Idle)), idle_worker }
+    pub(crate) fn permits(&self) -> Permits {
+        let idle_worker = self.options.when_idle.is_some();
+        let named = self.options.lane.clone().map(Lane::Named);
+        Permits { lane: named.or(idle_worker.then_some(Lane::Idle)), idle_worker }
     }
 
     /// The due run starts. It stands for every slot that has come. Returns the number of the try.
@@ -207,13 +216,14 @@ impl Plan {
         } else {
             self.attempt = 1;
             self.runs += 1;
-            let early = self.is_urged() && self.slot.is_some_and(|s| now.since(s.due()).is_none());
+            let early =
+                self.is_run_now() && self.slot.is_some_and(|s| now.since(s.due()).is_none());
             if !early || matches!(self.cadence, Cadence::Once) {
                 self.pass_slot(now);
             }
         }
-        if self.is_urged() {
-            self.urge = Urge::None;
+        if self.is_run_now() {
+            self.run_now = RunNowState::None;
         }
         self.attempt
     }
@@ -226,7 +236,8 @@ impl Plan {
 
     /// The try in progress has ended.
     pub(crate) fn finish(&mut self, failed: bool, now: Now) {
-        let retry = self.terms.retry.filter(|_| failed && self.wish != Some(Wish::Stop));
+        let retry =
+            self.options.retry.filter(|_| failed && self.next_run != Some(NextRunOverride::Stop));
         self.retry_at = retry
             .and_then(|retry| retry.delay_after(self.attempt))
             .map(|delay| now.mono + delay)
@@ -234,13 +245,13 @@ impl Plan {
         if self.retry_at.is_some() || self.is_on_last_run() {
             return;
         }
-        if self.urge == Urge::Queued {
-            self.urge = Urge::Now;
+        if self.run_now == RunNowState::Queued {
+            self.run_now = RunNowState::Now;
         }
-        if let Some(Wish::AgainIn(delay)) = self.wish.take() {
+        if let Some(NextRunOverride::AgainIn(delay)) = self.next_run.take() {
             self.slot =
                 Some(Slot { plain: Moment::Mono(now.mono + delay), jitter: Duration::ZERO });
-        } else if let Cadence::Delay(delay) = self.cadence
+        } else if let Cadence::FixedDelay(delay) = self.cadence
             // After `run_now`, a slot that was further off stays where it was.
             && self.slot.is_none_or(|slot| now.mono_of(slot.plain) < now.mono + delay)
         {
@@ -249,17 +260,17 @@ impl Plan {
     }
 
     pub(crate) fn run_now(&mut self, running: bool) {
-        self.urge = if running { Urge::Queued } else { Urge::Now };
+        self.run_now = if running { RunNowState::Queued } else { RunNowState::Now };
     }
 
-    fn is_urged(&self) -> bool {
-        self.urge == Urge::Now
+    fn is_run_now(&self) -> bool {
+        self.run_now == RunNowState::Now
     }
 
     /// The last wish counts, but `Stop` is final.
-    pub(crate) fn wish(&mut self, wish: Wish) {
-        if self.wish != Some(Wish::Stop) {
-            self.wish = Some(wish);
+    pub(crate) fn override_next_run(&mut self, next_run: NextRunOverride) {
+        if self.next_run != Some(NextRunOverride::Stop) {
+            self.next_run = Some(next_run);
         }
     }
 
@@ -279,19 +290,20 @@ impl Plan {
 
     fn is_on_last_run(&self) -> bool {
         (matches!(self.cadence, Cadence::Once) && self.slot.is_none())
-            || self.terms.times.is_some_and(|times| self.runs >= times.into())
+            || self.options.times.is_some_and(|times| self.runs >= times.into())
             // The run chose to stop without knowing of the trigger, which must not be lost.
-            || (self.wish == Some(Wish::Stop) && !self.triggered)
+            || (self.next_run == Some(NextRunOverride::Stop) && !self.triggered)
     }
 
     fn may_start_at(&self, moment: Moment, now: Now) -> bool {
-        now.wall_of(moment).max(now.wall) <= self.terms.end()
+        now.wall_of(moment).max(now.wall) <= self.options.end()
     }
 
     /// When the due run becomes too late to start, or `None` if it already is.
     fn late_at(&mut self, now: Now) -> Option<Moment> {
-        let exempt = self.is_urged() || self.retry_at.is_some();
-        let (Some(limit), Some(slot), false) = (self.terms.skip_if_late, self.slot, exempt) else {
+        let exempt = self.is_run_now() || self.retry_at.is_some();
+        let (Some(limit), Some(slot), false) = (self.options.skip_if_late, self.slot, exempt)
+        else {
             return Some(Moment::Mono(Time::NEVER));
         };
         if let Some(latest) = self.cadence.latest(slot.plain, now) {
@@ -307,10 +319,10 @@ impl Plan {
     }
 
     fn draw_jitter(&mut self, slot: Moment, now: Now) -> Duration {
-        let Some(spread) = self.terms.jitter else {
+        let Some(spread) = self.options.jitter else {
             return Duration::ZERO;
         };
-        let before_end = self.terms.end().min(Wall::LAST).since(now.wall_of(slot));
+        let before_end = self.options.end().min(Wall::LAST).since(now.wall_of(slot));
         let before_next = self.cadence.gap_after(slot, now).saturating_sub(TICK);
         Duration::from_nanos(self.rng.u64(..=time::nanos(spread.min(before_end).min(before_next))))
     }

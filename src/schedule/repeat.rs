@@ -10,9 +10,9 @@ use crate::util::time::{Moment, Now, TICK};
 pub(crate) enum Cadence {
     Once,
     /// Slots a fixed period apart.
-    Grid(Duration),
+    FixedRate(Duration),
     /// Each slot a fixed time after the end of the last run.
-    Delay(Duration),
+    FixedDelay(Duration),
     #[cfg(feature = "cron")]
     Cron(Box<Cron>),
 }
@@ -22,7 +22,7 @@ impl Cadence {
     pub(crate) fn next(&self, slot: Moment, now: Now) -> Option<Moment> {
         match self {
             Self::Once => None,
-            Self::Grid(period) => {
+            Self::FixedRate(period) => {
                 let wait = match now.since(slot) {
                     Some(late) => *period - remainder(late, *period),
                     // The wall clock has stepped back behind a first slot that had come.
@@ -30,7 +30,7 @@ impl Cadence {
                 };
                 Some(Moment::Mono(now.mono + wait))
             }
-            Self::Delay(delay) => Some(Moment::Mono(now.mono + *delay)),
+            Self::FixedDelay(delay) => Some(Moment::Mono(now.mono + *delay)),
             #[cfg(feature = "cron")]
             Self::Cron(cron) => cron.after(now.wall_of(slot).max(now.wall)).map(Moment::Wall),
         }
@@ -40,8 +40,8 @@ impl Cadence {
     pub(crate) fn latest(&self, slot: Moment, now: Now) -> Option<Moment> {
         let late = now.since(slot)?;
         match self {
-            Self::Once | Self::Delay(_) => None,
-            Self::Grid(period) => {
+            Self::Once | Self::FixedDelay(_) => None,
+            Self::FixedRate(period) => {
                 (late >= *period).then(|| slot + (late - remainder(late, *period)))
             }
             #[cfg(feature = "cron")]
@@ -57,7 +57,7 @@ impl Cadence {
     pub(crate) fn gap_after(&self, slot: Moment, now: Now) -> Duration {
         match self {
             Self::Once => Duration::MAX,
-            Self::Grid(gap) | Self::Delay(gap) => *gap,
+            Self::FixedRate(gap) | Self::FixedDelay(gap) => *gap,
             #[cfg(feature = "cron")]
             Self::Cron(cron) => {
                 let slot = now.wall_of(slot);
@@ -68,7 +68,7 @@ impl Cadence {
 
     /// Whether the slots are wall-clock times.
     pub(crate) fn follows_wall(&self) -> bool {
-        !matches!(self, Self::Once | Self::Grid(_) | Self::Delay(_))
+        !matches!(self, Self::Once | Self::FixedRate(_) | Self::FixedDelay(_))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Runs that are due and cannot start yet.
 //!
-//! Runs with the same [`Needs`] stand in one line, first due first, and only the head of a line is
+//! Runs with the same [`Requirements`] stand in one line, first due first, and only the head of a line is
 //! ever examined. It waits at a gate: the one thing that was last seen to block it. A change in the
 //! traffic or a freed lane thus costs the same whether ten runs wait for it or a million.
 //!
@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use crate::load::idle::{Idleness, Traffic};
-use crate::schedule::plan::{Lane, Needs, Review, Uses};
+use crate::schedule::plan::{Lane, Permits, RecheckAt, Requirements};
 use crate::types::info::Key;
 use crate::util::time::{Now, Time, Wall};
 
@@ -34,8 +34,8 @@ enum Gate {
 struct Run {
     place: Place,
     /// `None` for a run that is in no line, because it is paused or waits for a namesake.
-    needs: Option<Needs>,
-    review: Review,
+    requirements: Option<Requirements>,
+    recheck: RecheckAt,
 }
 
 struct Line {
@@ -43,11 +43,11 @@ struct Line {
     post: (Gate, Place),
 }
 
-pub(super) struct Holds {
+pub(super) struct BlockedRuns {
     runs: HashMap<Key, Run>,
     next_place: Place,
-    lines: HashMap<Needs, Line>,
-    posts: BTreeMap<(Gate, Place), Needs>,
+    lines: HashMap<Requirements, Line>,
+    posts: BTreeMap<(Gate, Place), Requirements>,
     /// When a cap or a `skip_if_late` limit passes.
     reviews: BTreeSet<(Time, Key)>,
     wall_reviews: BTreeSet<(Wall, Key)>,
@@ -57,7 +57,7 @@ pub(super) struct Holds {
     idle_workers: usize,
 }
 
-impl Holds {
+impl BlockedRuns {
     pub(super) fn new(idle_workers: usize) -> Self {
         Self {
             runs: HashMap::new(),
@@ -73,38 +73,43 @@ impl Holds {
     }
 
     /// Holds a run. One that is already held keeps its place.
-    pub(super) fn put(&mut self, key: Key, mut needs: Option<Needs>, review: Review) {
+    pub(super) fn put(
+        &mut self,
+        key: Key,
+        mut requirements: Option<Requirements>,
+        recheck: RecheckAt,
+    ) {
         // A free lane is left out, or runs with a lane each would have a line each. The run is
         // considered in full before it starts, and comes back here if the lane is taken by then.
-        if let Some(needs) = &mut needs {
-            needs.free.lane.take_if(|lane| !self.lanes.contains_key(lane));
+        if let Some(requirements) = &mut requirements {
+            requirements.free.lane.take_if(|lane| !self.lanes.contains_key(lane));
         }
         let place = self.remove(key).unwrap_or(self.next_place);
         self.next_place += 1;
-        self.reviews.extend((review.mono != Time::NEVER).then_some((review.mono, key)));
-        self.wall_reviews.extend((review.wall != Wall::NEVER).then_some((review.wall, key)));
-        if let Some(needs) = &needs {
+        self.reviews.extend((recheck.mono != Time::NEVER).then_some((recheck.mono, key)));
+        self.wall_reviews.extend((recheck.wall != Wall::NEVER).then_some((recheck.wall, key)));
+        if let Some(requirements) = &requirements {
             let new = || Line { runs: BTreeMap::new(), post: (Gate::Open, Place::MAX) };
-            let line = self.lines.entry(needs.clone()).or_insert_with(new);
+            let line = self.lines.entry(requirements.clone()).or_insert_with(new);
             line.runs.insert(place, key);
             if place < line.post.1 {
-                self.post(needs, Gate::Open);
+                self.post(requirements, Gate::Open);
             }
         }
-        self.runs.insert(key, Run { place, needs, review });
+        self.runs.insert(key, Run { place, requirements, recheck });
     }
 
     pub(super) fn remove(&mut self, key: Key) -> Option<Place> {
-        let Run { place, needs, review } = self.runs.remove(&key)?;
-        self.reviews.remove(&(review.mono, key));
-        self.wall_reviews.remove(&(review.wall, key));
-        if let Some(needs) = needs
-            && let Some(line) = self.lines.get_mut(&needs)
+        let Run { place, requirements, recheck } = self.runs.remove(&key)?;
+        self.reviews.remove(&(recheck.mono, key));
+        self.wall_reviews.remove(&(recheck.wall, key));
+        if let Some(requirements) = requirements
+            && let Some(line) = self.lines.get_mut(&requirements)
         {
             line.runs.remove(&place);
             if place == line.post.1 {
-                self.post(&needs, Gate::Open);
-                self.pass_baton(&needs.free);
+                self.post(&requirements, Gate::Open);
+                self.pass_baton(&requirements.free);
             }
         }
         Some(place)
@@ -116,23 +121,28 @@ impl Holds {
         if self.posts.is_empty() {
             return None;
         }
-        while let Some((quiet, needs)) = self.shortest_quiet()
+        while let Some((quiet, requirements)) = self.shortest_quiet()
             && traffic.is_idle(quiet, now)
         {
-            self.post(&needs.clone(), Gate::Open);
+            self.post(&requirements.clone(), Gate::Open);
         }
         loop {
-            let needs = self.first_at(Gate::Open)?;
-            let Some(gate) = self.blocker(&needs, traffic, now) else {
-                return self.lines[&needs].runs.values().next().copied();
+            let requirements = self.first_at(Gate::Open)?;
+            let Some(gate) = self.blocker(&requirements, traffic, now) else {
+                return self.lines[&requirements].runs.values().next().copied();
             };
-            self.post(&needs, gate);
-            self.pass_baton(&needs.free);
+            self.post(&requirements, gate);
+            self.pass_baton(&requirements.free);
         }
     }
 
-    pub(super) fn is_clear(&self, needs: &Needs, traffic: Traffic, now: Time) -> bool {
-        self.blocker(needs, traffic, now).is_none()
+    pub(super) fn is_clear(
+        &self,
+        requirements: &Requirements,
+        traffic: Traffic,
+        now: Time,
+    ) -> bool {
+        self.blocker(requirements, traffic, now).is_none()
     }
 
     #[inline]
@@ -161,26 +171,26 @@ impl Holds {
         quiet.map_or(Idleness::NotBefore(Time::NEVER), |(quiet, _)| traffic.idleness(quiet, now))
     }
 
-    pub(super) fn occupy(&mut self, uses: Uses) {
-        self.idle_runs += usize::from(uses.idle_worker);
-        if let Some(lane) = uses.lane {
+    pub(super) fn occupy(&mut self, permits: Permits) {
+        self.idle_runs += usize::from(permits.idle_worker);
+        if let Some(lane) = permits.lane {
             *self.lanes.entry(lane).or_default() += 1;
         }
     }
 
-    pub(super) fn release(&mut self, uses: &Uses) {
-        self.idle_runs -= usize::from(uses.idle_worker);
-        if let Some(lane) = &uses.lane
+    pub(super) fn release(&mut self, permits: &Permits) {
+        self.idle_runs -= usize::from(permits.idle_worker);
+        if let Some(lane) = &permits.lane
             && let Some((lane, runs @ 2..)) = self.lanes.remove_entry(lane)
         {
             self.lanes.insert(lane, runs - 1);
         }
-        self.pass_baton(uses);
+        self.pass_baton(permits);
     }
 
-    fn blocker(&self, needs: &Needs, traffic: Traffic, now: Time) -> Option<Gate> {
-        let quiet = needs.quiet.map(Gate::Quiet);
-        gates(&needs.free).chain(quiet).find(|gate| match gate {
+    fn blocker(&self, requirements: &Requirements, traffic: Traffic, now: Time) -> Option<Gate> {
+        let quiet = requirements.quiet.map(Gate::Quiet);
+        gates(&requirements.free).chain(quiet).find(|gate| match gate {
             Gate::Quiet(quiet) => !traffic.is_idle(*quiet, now),
             gate => self.is_taken(gate),
         })
@@ -193,42 +203,42 @@ impl Holds {
         }
     }
 
-    /// Restores invariant 2 for whatever of `uses` is free.
-    fn pass_baton(&mut self, uses: &Uses) {
-        for gate in gates(uses) {
+    /// Restores invariant 2 for whatever of `permits` is free.
+    fn pass_baton(&mut self, permits: &Permits) {
+        for gate in gates(permits) {
             if !self.is_taken(&gate)
-                && let Some(needs) = self.first_at(gate)
+                && let Some(requirements) = self.first_at(gate)
             {
-                self.post(&needs, Gate::Open);
+                self.post(&requirements, Gate::Open);
             }
         }
     }
 
     /// Moves a line to `gate`, or forgets it if it is empty.
-    fn post(&mut self, needs: &Needs, gate: Gate) {
-        let Some(line) = self.lines.get_mut(needs) else { return };
+    fn post(&mut self, requirements: &Requirements, gate: Gate) {
+        let Some(line) = self.lines.get_mut(requirements) else { return };
         self.posts.remove(&line.post);
         match line.runs.first_key_value() {
             Some((&place, _)) => {
                 line.post = (gate, place);
-                self.posts.insert(line.post.clone(), needs.clone());
+                self.posts.insert(line.post.clone(), requirements.clone());
             }
-            None => _ = self.lines.remove(needs),
+            None => _ = self.lines.remove(requirements),
         }
     }
 
-    fn first_at(&self, gate: Gate) -> Option<Needs> {
+    fn first_at(&self, gate: Gate) -> Option<Requirements> {
         let first = self.posts.range((gate.clone(), 0)..=(gate, Place::MAX)).next();
-        first.map(|(_, needs)| needs.clone())
+        first.map(|(_, requirements)| requirements.clone())
     }
 
-    fn shortest_quiet(&self) -> Option<(Duration, &Needs)> {
-        let (_, needs) = self.posts.range((Gate::Quiet(Duration::ZERO), 0)..).next()?;
-        Some((needs.quiet?, needs))
+    fn shortest_quiet(&self) -> Option<(Duration, &Requirements)> {
+        let (_, requirements) = self.posts.range((Gate::Quiet(Duration::ZERO), 0)..).next()?;
+        Some((requirements.quiet?, requirements))
     }
 }
 
-fn gates(uses: &Uses) -> impl Iterator<Item = Gate> + use<> {
-    let lane = uses.lane.clone().map(Gate::Lane);
-    lane.into_iter().chain(uses.idle_worker.then_some(Gate::IdleWorker))
+fn gates(permits: &Permits) -> impl Iterator<Item = Gate> + use<> {
+    let lane = permits.lane.clone().map(Gate::Lane);
+    lane.into_iter().chain(permits.idle_worker.then_some(Gate::IdleWorker))
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::near::Timer;
 use super::task::{Phase, Task};
-use super::{Fetch, Ledger, Teardown};
+use super::{Fetch, TaskStore, Teardown};
 use crate::load::idle::{Idleness, Traffic};
-use crate::schedule::plan::{Needs, Review, Standing};
+use crate::schedule::plan::{Eligibility, RecheckAt, Requirements};
 use crate::types::events::Event;
 use crate::types::info::{Key, StartReason, TaskId};
 use crate::types::name::Name;
@@ -40,7 +40,7 @@ pub(crate) struct Look {
     pub(crate) at_zero: bool,
 }
 
-impl<J: Fetch> Ledger<J> {
+impl<J: Fetch> TaskStore<J> {
     /// The next thing for a worker to do.
     pub(crate) fn poll(&mut self, now: Now, traffic: Traffic) -> Option<Work<J>> {
         self.note_clock(now);
@@ -53,7 +53,7 @@ impl<J: Fetch> Ledger<J> {
             }
         }
         // Reviews only put runs back in line, so that the first due is still the first to start.
-        while let Some(key) = self.holds.due_for_review(now) {
+        while let Some(key) = self.blocked.due_for_review(now) {
             if let work @ Some(_) = self.consider(key, now, None) {
                 return work;
             }
@@ -68,7 +68,8 @@ impl<J: Fetch> Ledger<J> {
         }
         // Whatever is held was seen to be due before whatever is still in a wheel.
         loop {
-            let key = self.holds.first_clear(traffic, now.mono).or_else(|| self.first_due(now))?;
+            let key =
+                self.blocked.first_clear(traffic, now.mono).or_else(|| self.first_due(now))?;
             if let work @ Some(_) = self.consider(key, now, Some(traffic)) {
                 return work;
             }
@@ -77,21 +78,21 @@ impl<J: Fetch> Ledger<J> {
 
     /// `wall_check` is the longest that the wall clock may go unwatched.
     pub(crate) fn next_look(&self, now: Now, traffic: Traffic, wall_check: Duration) -> Look {
-        let outlook = self.holds.outlook(traffic, now.mono);
+        let outlook = self.blocked.outlook(traffic, now.mono);
         let held = match outlook {
             Idleness::Idle => Some(now.mono),
             Idleness::NotBefore(deadline) => Some(deadline),
             Idleness::AfterZero => None,
         };
         let end = self.ends.first().map(|&(end, _)| end + TICK);
-        let (review, wall_review) = self.holds.next_review();
+        let (recheck, wall_review) = self.blocked.next_review();
         let wall = [self.wall.earliest().map(Wall::from_nanos), end, wall_review]
             .into_iter()
             .flatten()
             .min();
         let times = [
             held,
-            review,
+            recheck,
             self.mono.earliest().map(Time::from_nanos),
             wall.map(|wall| now.mono_of(Moment::Wall(wall)).min(now.mono + wall_check)),
         ];
@@ -101,7 +102,7 @@ impl<J: Fetch> Ledger<J> {
 
     /// Starts a task from `schedule` whose thread has finished waiting. `None` if it is paused or
     /// cancelled.
-    pub(crate) fn claim_attended(
+    pub(crate) fn claim_on_own_thread(
         &mut self,
         id: TaskId,
         reason: StartReason,
@@ -126,7 +127,7 @@ impl<J: Fetch> Ledger<J> {
         for key in planned.map(|(key, _)| key).collect::<Vec<_>>() {
             let task = &mut self.table[key];
             if task.planned().correct(now) && task.pending().is_some() {
-                self.refile(key, now);
+                self.requeue(key, now);
             }
         }
     }
@@ -167,27 +168,28 @@ impl<J: Fetch> Ledger<J> {
     ) -> Option<Work<J>> {
         if self.is_cancelled(key) {
             // Left for the sweep, so that it is the cancelling call that drops the closure.
-            self.hold(key, None, Review::NEVER, now);
+            self.hold(key, None, RecheckAt::NEVER, now);
             return None;
         }
         let since = self.table[key].due_since(now);
         let Some(plan) = self.table[key].plan_mut() else {
             return Some(Work::Run(self.start(key, StartReason::Due, now)));
         };
-        let (needs, review) = match plan.standing(since, now) {
-            Standing::Expired => return Some(Work::End(self.expire(key, now))),
-            Standing::Late => return self.skip(key, now).map(Work::End),
-            Standing::Good { needs, review } => (needs, review),
+        let (requirements, recheck) = match plan.eligibility(since, now) {
+            Eligibility::Expired => return Some(Work::End(self.expire(key, now))),
+            Eligibility::Late => return self.skip(key, now).map(Work::End),
+            Eligibility::Good { requirements, recheck } => (requirements, recheck),
         };
-        let (paused, uses) = (plan.paused, plan.uses());
+        let (paused, permits) = (plan.paused, plan.permits());
         let reason = traffic.map(|traffic| plan.start_reason(traffic, now.mono));
         let blocked = paused || self.has_running_namesake(key);
-        let clear = traffic.is_some_and(|traffic| self.holds.is_clear(&needs, traffic, now.mono));
+        let clear =
+            traffic.is_some_and(|traffic| self.blocked.is_clear(&requirements, traffic, now.mono));
         let Some(reason) = reason.filter(|_| clear && !blocked) else {
-            self.hold(key, (!blocked).then_some(needs), review, now);
+            self.hold(key, (!blocked).then_some(requirements), recheck, now);
             return None;
         };
-        self.holds.occupy(uses);
+        self.blocked.occupy(permits);
         Some(Work::Run(self.start(key, reason, now)))
     }
 
@@ -199,7 +201,7 @@ impl<J: Fetch> Ledger<J> {
     /// Has the next poll look again at a run that is held.
     pub(super) fn reconsider(&mut self, key: Key) {
         if self.table[key].phase == Phase::Held {
-            self.holds.put(key, None, Review::AT_ONCE);
+            self.blocked.put(key, None, RecheckAt::AT_ONCE);
         }
     }
 
@@ -207,18 +209,18 @@ impl<J: Fetch> Ledger<J> {
         self.namesakes(key).iter().any(|&other| self.table[other].phase == Phase::Running)
     }
 
-    fn hold(&mut self, key: Key, needs: Option<Needs>, review: Review, now: Now) {
+    fn hold(&mut self, key: Key, requirements: Option<Requirements>, recheck: RecheckAt, now: Now) {
         if self.table[key].phase != Phase::Held {
-            self.unfile(key);
+            self.dequeue(key);
             let task = &mut self.table[key];
             (task.due, task.phase) = (task.due_since(now).nanos(), Phase::Held);
         }
-        self.holds.put(key, needs, review);
+        self.blocked.put(key, requirements, recheck);
     }
 
     #[inline]
     fn start(&mut self, key: Key, reason: StartReason, now: Now) -> Claim<J> {
-        self.unfile(key);
+        self.dequeue(key);
         let id = self.id(key);
         let task = &mut self.table[key];
         task.phase = Phase::Running;
@@ -237,7 +239,7 @@ impl<J: Fetch> Ledger<J> {
     fn skip(&mut self, key: Key, now: Now) -> Option<Teardown<J>> {
         self.note_skip(key);
         self.table[key].planned().pass_slot(now);
-        (!self.refile(key, now)).then(|| self.end(key, self.table[key].natural_end()))
+        (!self.requeue(key, now)).then(|| self.end(key, self.table[key].natural_end()))
     }
 
     /// Ends a task whose `until` has passed.

@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use super::task::Phase;
-use super::{Fetch, GroupKey, Ledger, Runner};
+use super::{Fetch, GroupKey, Runner, TaskStore};
 use crate::cancel::CancelToken;
 use crate::types::events::Event;
-use crate::types::info::{End, Key, TaskId};
+use crate::types::info::{Key, OutcomeKind, TaskId};
 use crate::util::time::Now;
 
 /// How a try went.
-pub(crate) struct Report<J> {
+pub(crate) struct TryResult<J> {
     pub(crate) key: Key,
     pub(crate) attempt: u32,
-    pub(crate) end: End,
+    pub(crate) end: OutcomeKind,
     pub(crate) error: Option<String>,
     /// The closure, unless calling it used it up.
     pub(crate) job: Option<J>,
@@ -31,12 +31,12 @@ pub(crate) struct Teardown<J> {
     pub(crate) closes: bool,
 }
 
-impl<J: Fetch> Ledger<J> {
+impl<J: Fetch> TaskStore<J> {
     /// Records a try, and files the task's next one if it has any.
     #[inline]
     pub(crate) fn finish(
         &mut self,
-        report: Report<J>,
+        report: TryResult<J>,
         duration: Duration,
         now: Now,
     ) -> Option<Teardown<J>> {
@@ -49,26 +49,27 @@ impl<J: Fetch> Ledger<J> {
             return Some(self.end(key, end));
         };
         plan.finish(end.is_failure(), now);
-        let (uses, replaced, has_more) = (plan.uses(), plan.replaced, plan.due(now).is_some());
-        self.holds.release(&uses);
+        let (permits, replaced, has_more) =
+            (plan.permits(), plan.replaced, plan.due(now).is_some());
+        self.blocked.release(&permits);
         for namesake in self.namesakes(key).to_vec() {
             self.reconsider(namesake);
         }
         if has_more && (replaced || self.is_cancelled(key)) {
-            return Some(self.end(key, End::Cancelled));
+            return Some(self.end(key, OutcomeKind::Cancelled));
         }
-        (!self.refile(key, now)).then(|| self.end(key, end))
+        (!self.requeue(key, now)).then(|| self.end(key, end))
     }
 
     #[inline]
-    fn record(&mut self, report: Report<J>, duration: Duration, now: Now) {
-        let Report { key, attempt, end, error, job } = report;
+    fn record(&mut self, report: TryResult<J>, duration: Duration, now: Now) {
+        let TryResult { key, attempt, end, error, job } = report;
         self.stats.running -= 1;
         *match end {
-            End::Completed => &mut self.stats.completed,
-            End::Failed => &mut self.stats.failed,
-            End::Panicked => &mut self.stats.panicked,
-            End::Cancelled | End::Skipped => &mut self.stats.interrupted,
+            OutcomeKind::Completed => &mut self.stats.completed,
+            OutcomeKind::Failed => &mut self.stats.failed,
+            OutcomeKind::Panicked => &mut self.stats.panicked,
+            OutcomeKind::Cancelled | OutcomeKind::Skipped => &mut self.stats.interrupted,
         } += 1;
 
         let id = self.id(key);
@@ -103,7 +104,7 @@ impl<J: Fetch> Ledger<J> {
             self.groups.leave(&mut self.table[id.key]);
             return Some((first, Teardown { id, job: None, token, closes: false }));
         }
-        Some((first, Teardown { token, ..self.end(id.key, End::Cancelled) }))
+        Some((first, Teardown { token, ..self.end(id.key, OutcomeKind::Cancelled) }))
     }
 
     /// Cancels one task of a group that has been cancelled, by its token or by shutdown.
@@ -124,14 +125,14 @@ impl<J: Fetch> Ledger<J> {
 
     /// Takes a task out of everything but the table.
     #[inline]
-    pub(super) fn end(&mut self, key: Key, end: End) -> Teardown<J> {
-        self.unfile(key);
+    pub(super) fn end(&mut self, key: Key, end: OutcomeKind) -> Teardown<J> {
+        self.dequeue(key);
         let id = self.id(key);
         let task = &mut self.table[key];
         self.groups.leave(task);
         if let Some(plan) = task.plan() {
-            self.ends.remove(&(plan.terms.end(), key));
-            if plan.terms.unique.is_some()
+            self.ends.remove(&(plan.options.end(), key));
+            if plan.options.unique.is_some()
                 && let Some((name, mut keys)) = self.uniques.remove_entry(&task.name)
             {
                 keys.retain(|&other| other != key);
@@ -159,7 +160,7 @@ impl<J: Fetch> Ledger<J> {
         self.own_threads -= usize::from(task.runner == Runner::OwnThread);
         self.stats.live -= 1;
         self.stats.finished += 1;
-        self.stats.cancelled += u64::from(end == End::Cancelled);
+        self.stats.cancelled += u64::from(end == OutcomeKind::Cancelled);
         self.free_if_unused(key);
     }
 }

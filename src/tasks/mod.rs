@@ -25,9 +25,9 @@ mod wheel;
 
 use std::collections::{BTreeSet, HashMap};
 
-use blocked::Holds;
+use blocked::BlockedRuns;
 pub(crate) use dispatch::{Claim, Work};
-pub(crate) use ending::{Report, Teardown};
+pub(crate) use ending::{Teardown, TryResult};
 use groups::Groups;
 pub(crate) use groups::{GroupKey, OnCancel};
 use table::Table;
@@ -44,7 +44,7 @@ use crate::types::stats::Stats;
 use crate::util::time::{Moment, Now, Wall};
 
 /// A task to be added.
-pub(crate) struct Entry<J> {
+pub(crate) struct NewTask<J> {
     pub(crate) name: Name,
     pub(crate) job: J,
     /// See [`Now::or_later`].
@@ -59,12 +59,12 @@ pub(crate) trait Fetch {
 }
 
 /// `J` is the closure.
-pub(crate) struct Ledger<J> {
+pub(crate) struct TaskStore<J> {
     scheduler: u32,
     table: Table<Task<J>>,
     mono: Wheel,
     wall: Wheel,
-    holds: Holds,
+    blocked: BlockedRuns,
     /// See [`favour`](Self::favour).
     favoured: Vec<TaskId>,
     /// The `until` of each task that has one.
@@ -82,14 +82,14 @@ pub(crate) struct Ledger<J> {
     pub(crate) readers: Readers,
 }
 
-impl<J: Fetch> Ledger<J> {
+impl<J: Fetch> TaskStore<J> {
     pub(crate) fn new(scheduler: u32, idle_workers: usize, on_cancel: OnCancel) -> Self {
         Self {
             scheduler,
             table: Table::new(),
             mono: Wheel::default(),
             wall: Wheel::default(),
-            holds: Holds::new(idle_workers),
+            blocked: BlockedRuns::new(idle_workers),
             favoured: Vec::new(),
             ends: BTreeSet::new(),
             groups: Groups::new(on_cancel),
@@ -114,7 +114,7 @@ impl<J: Fetch> Ledger<J> {
     /// The group to pass to [`add`](Self::add) or [`abandon`](Self::abandon), or `None` if the token
     /// is cancelled.
     #[inline]
-    pub(crate) fn enrol(&mut self, token: &CancelToken) -> Option<GroupKey> {
+    pub(crate) fn join_group(&mut self, token: &CancelToken) -> Option<GroupKey> {
         self.groups.open(token)
     }
 
@@ -131,10 +131,10 @@ impl<J: Fetch> Ledger<J> {
 
     /// Adds a task, with one handle.
     #[inline]
-    pub(crate) fn add(&mut self, entry: Entry<J>, runner: Runner, group: GroupKey) -> TaskId {
-        let Entry { name, job, due, plan } = entry;
+    pub(crate) fn add(&mut self, new: NewTask<J>, runner: Runner, group: GroupKey) -> TaskId {
+        let NewTask { name, job, due, plan } = new;
         let id = self.next_id();
-        if plan.as_ref().is_some_and(|plan| plan.terms.unique.is_some()) {
+        if plan.as_ref().is_some_and(|plan| plan.options.unique.is_some()) {
             self.uniques.entry(name.clone()).or_default().push(id.key);
         }
         let mut task = Task {
@@ -146,7 +146,7 @@ impl<J: Fetch> Ledger<J> {
             membership: None,
             position: 0,
             handles: 1,
-            phase: Phase::Attended,
+            phase: Phase::OnOwnThread,
             runner,
         };
         self.groups.join(&mut task, id.key, group);
@@ -154,7 +154,7 @@ impl<J: Fetch> Ledger<J> {
         self.stats.added += 1;
         self.stats.live += 1;
         match runner {
-            Runner::Worker => self.file(id.key, due),
+            Runner::Worker => self.enqueue(id.key, due),
             Runner::OwnThread => self.own_threads += 1,
         }
         id
@@ -200,7 +200,7 @@ impl<J: Fetch> Ledger<J> {
 
     /// Puts a task that is in no queue into a wheel.
     #[inline]
-    fn file(&mut self, key: Key, due: Moment) {
+    fn enqueue(&mut self, key: Key, due: Moment) {
         let (phase, wheel) = match due {
             Moment::Mono(_) => (Phase::WaitingMono, &mut self.mono),
             Moment::Wall(_) => (Phase::WaitingWall, &mut self.wall),
@@ -215,29 +215,29 @@ impl<J: Fetch> Ledger<J> {
 
     /// Takes a task out of its queue. The caller gives it a new phase.
     #[inline]
-    fn unfile(&mut self, key: Key) {
+    fn dequeue(&mut self, key: Key) {
         match self.table[key].phase {
             Phase::WaitingMono => self.mono.remove(&mut self.table, key),
             Phase::WaitingWall => self.wall.remove(&mut self.table, key),
-            Phase::Held => _ = self.holds.remove(key),
-            Phase::Attended | Phase::Running | Phase::Ending(_) | Phase::Ended(_) => {}
+            Phase::Held => _ = self.blocked.remove(key),
+            Phase::OnOwnThread | Phase::Running | Phase::Ending(_) | Phase::Ended(_) => {}
         }
     }
 
     /// Moves a task to the wheel for its plan's next run. False if it has none.
-    fn refile(&mut self, key: Key, now: Now) -> bool {
+    fn requeue(&mut self, key: Key, now: Now) -> bool {
         let Some(due) = self.table[key].plan().and_then(|plan| plan.due(now)) else {
             return false;
         };
-        self.unfile(key);
-        self.file(key, now.or_later(due));
+        self.dequeue(key);
+        self.enqueue(key, now.or_later(due));
         true
     }
 
     /// The unique tasks that share this one's name, itself included.
     fn namesakes(&self, key: Key) -> &[Key] {
         let task = &self.table[key];
-        let unique = task.plan().and_then(|plan| plan.terms.unique);
+        let unique = task.plan().and_then(|plan| plan.options.unique);
         unique.and_then(|_| self.uniques.get(&task.name)).map_or(&[], Vec::as_slice)
     }
 }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::task::Phase;
-use super::{Fetch, Ledger, Teardown};
+use super::{Fetch, TaskStore, Teardown};
 use crate::cancel::CancelToken;
 use crate::pacing::control::Control;
-use crate::schedule::plan::{Lane, Uses, Wish};
+use crate::schedule::plan::{Lane, NextRunOverride, Permits};
 use crate::types::info::Key;
 use crate::util::time::Now;
 
-impl<J: Fetch> Ledger<J> {
+impl<J: Fetch> TaskStore<J> {
     /// False if the task has been cancelled or has ended.
     pub(crate) fn set_paused(&mut self, key: Key, paused: bool) -> bool {
         if self.is_cancelled(key) {
@@ -34,18 +34,18 @@ impl<J: Fetch> Ledger<J> {
         plan.run_now(phase == Phase::Running);
         let granted = !plan.replaced && plan.due(now).is_some();
         match phase {
-            Phase::Attended => _ = task.extra().hurry.as_ref().inspect(|hurry| hurry.cancel()),
+            Phase::OnOwnThread => _ = task.extra().hurry.as_ref().inspect(|hurry| hurry.cancel()),
             Phase::Held => self.reconsider(key),
             // A run that is due already keeps its place.
-            _ if pending.is_some_and(|due| now.since(due).is_none()) => _ = self.refile(key, now),
+            _ if pending.is_some_and(|due| now.since(due).is_none()) => _ = self.requeue(key, now),
             _ => {}
         }
         granted
     }
 
-    pub(crate) fn wish(&mut self, key: Key, wish: Wish) {
+    pub(crate) fn override_next_run(&mut self, key: Key, next_run: NextRunOverride) {
         if let Some(plan) = self.table[key].plan_mut() {
-            plan.wish(wish);
+            plan.override_next_run(next_run);
         }
     }
 
@@ -77,15 +77,15 @@ impl<J: Fetch> Ledger<J> {
 
     /// Frees the idle turn and idle worker of a running task, but not a lane that it named. Give the
     /// result to [`retake`](Self::retake).
-    pub(crate) fn lend(&mut self, key: Key) -> Uses {
-        let mut uses = self.table[key].plan().map(|plan| plan.uses()).unwrap_or_default();
-        uses.lane.take_if(|lane| *lane != Lane::Idle);
-        self.holds.release(&uses);
-        uses
+    pub(crate) fn lend(&mut self, key: Key) -> Permits {
+        let mut permits = self.table[key].plan().map(|plan| plan.permits()).unwrap_or_default();
+        permits.lane.take_if(|lane| *lane != Lane::Idle);
+        self.blocked.release(&permits);
+        permits
     }
 
-    pub(crate) fn retake(&mut self, uses: Uses) {
-        self.holds.occupy(uses);
+    pub(crate) fn retake(&mut self, permits: Permits) {
+        self.blocked.occupy(permits);
     }
 
     /// The newest live unique task of this name.

@@ -10,7 +10,7 @@ use super::wheel::Timers;
 use crate::cancel::CancelToken;
 use crate::pacing::control::Control;
 use crate::schedule::plan::Plan;
-use crate::types::info::{End, Key};
+use crate::types::info::{Key, OutcomeKind};
 use crate::types::name::Name;
 use crate::util::event_count::EventCount;
 use crate::util::time::{Moment, Now, Time, Wall};
@@ -25,12 +25,12 @@ pub(super) enum Phase {
     /// Due, and in the holds.
     Held,
     /// From `schedule`: its own thread waits for idle.
-    Attended,
+    OnOwnThread,
     Running,
     /// Its closure is being dropped.
-    Ending(End),
+    Ending(OutcomeKind),
     /// Kept only for its handles.
-    Ended(End),
+    Ended(OutcomeKind),
 }
 
 /// Whose thread runs a task.
@@ -75,7 +75,7 @@ pub(super) struct History {
     pub(super) runs: u64,
     pub(super) retries: u64,
     pub(super) failures: u64,
-    pub(super) last: Option<(End, Duration)>,
+    pub(super) last: Option<(OutcomeKind, Duration)>,
     pub(super) last_success: Option<Wall>,
     pub(super) last_error: Option<String>,
 }
@@ -109,7 +109,7 @@ impl<J> Task<J> {
     pub(super) fn pending(&self) -> Option<Moment> {
         match self.phase {
             Phase::WaitingWall => Some(Moment::Wall(Wall::from_nanos(self.due))),
-            Phase::WaitingMono | Phase::Held | Phase::Attended => {
+            Phase::WaitingMono | Phase::Held | Phase::OnOwnThread => {
                 Some(Moment::Mono(Time::from_nanos(self.due)))
             }
             Phase::Running | Phase::Ending(_) | Phase::Ended(_) => None,
@@ -127,13 +127,13 @@ impl<J> Task<J> {
     pub(super) fn may_jump_the_queue(&self, now: Now) -> bool {
         self.runner == Runner::Worker
             && self.pending().is_some_and(|due| now.since(due).is_some())
-            && self.plan().is_none_or(|plan| plan.terms.lane.is_none())
+            && self.plan().is_none_or(|plan| plan.options.lane.is_none())
     }
 
     /// Its `until`, if it has one.
     #[inline]
     pub(super) fn end(&self) -> Option<Wall> {
-        self.plan()?.terms.until.map(Wall::new)
+        self.plan()?.options.until.map(Wall::new)
     }
 
     /// Whether its outcome is settled, even if its closure is still to be dropped.
@@ -143,9 +143,9 @@ impl<J> Task<J> {
     }
 
     /// How it ends if it simply has no more runs to come.
-    pub(super) fn natural_end(&self) -> End {
+    pub(super) fn natural_end(&self) -> OutcomeKind {
         let last = self.extra.as_ref().and_then(|extra| extra.history.last);
-        last.map_or(End::Skipped, |(end, _)| end)
+        last.map_or(OutcomeKind::Skipped, |(end, _)| end)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Looking at tasks without changing their course.
 
 use super::task::{Phase, Task};
-use super::{Fetch, Ledger};
+use super::{Fetch, TaskStore};
 use crate::types::info::{Key, Outcome, TaskId, TaskInfo, TaskState};
 use crate::util::event_count::Listener;
 use crate::util::time::{Now, Wall};
 
-impl<J: Fetch> Ledger<J> {
+impl<J: Fetch> TaskStore<J> {
     /// The task's outcome, or else a listener that is notified when it has one.
     pub(crate) fn outcome(&mut self, key: Key) -> Result<Outcome, Listener> {
         let task = &mut self.table[key];

@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 
 use crossbeam_channel::{Sender, bounded};
 
-use crate::util::contain::report;
+use crate::util::contain::log_safely;
 use crate::util::sync::thread::{Builder, JoinHandle};
 use crate::util::sync::{Mutex, thread_local};
 use crate::util::system;
@@ -72,7 +72,9 @@ impl Spawner {
         }
         match self.start_helpers().and_then(|()| system::lower_priority()) {
             Ok(()) => IS_LOWERED.with(|is_lowered| is_lowered.set(true)),
-            Err(error) => report!(Warn, "lower_priority has left the priority as it was: {error}"),
+            Err(error) => {
+                log_safely!(Warn, "lower_priority has left the priority as it was: {error}")
+            }
         }
     }
 

@@ -80,7 +80,7 @@ impl fmt::Display for Outcome {
 
 /// An [`Outcome`] without its text, in one byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum End {
+pub(crate) enum OutcomeKind {
     Completed,
     Failed,
     Panicked,
@@ -88,7 +88,7 @@ pub(crate) enum End {
     Skipped,
 }
 
-impl End {
+impl OutcomeKind {
     pub(crate) fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Panicked)
     }

@@ -42,14 +42,14 @@ pub(crate) fn describe(error: Box<dyn Error + Send + Sync>) -> String {
 }
 
 /// Logs under the target `offpeak`, and survives a logger that panics.
-macro_rules! report {
+macro_rules! log_safely {
     ($level:ident, $($message:tt)+) => {{
         let _ = $crate::util::contain::catch(|| {
             log::log!(target: "offpeak", log::Level::$level, $($message)+)
         });
     }};
 }
-pub(crate) use report;
+pub(crate) use log_safely;
 
 /// Escapes control characters, so that users' text cannot forge a line in a log.
 pub(crate) fn one_line(text: &str) -> String {

@@ -24,7 +24,7 @@ const STREAK: u32 = 16;
 const STALL: Duration = Duration::from_micros(500);
 
 /// What a worker knows about itself.
-pub(super) struct Hand {
+pub(super) struct WorkerState {
     id: u64,
     event: EventCount,
     streak: u32,
@@ -46,7 +46,7 @@ enum Watch {
 
 /// The part that a worker sleeps in.
 #[derive(Clone, Copy)]
-pub(super) enum Post {
+pub(super) enum Role {
     Watcher,
     Spare,
 }
@@ -60,7 +60,7 @@ pub(super) enum Demand {
     Dismissed,
 }
 
-pub(super) struct Crew {
+pub(super) struct WorkerPool {
     max: usize,
     /// The workers, less those that have lent out their place.
     size: usize,
@@ -78,7 +78,7 @@ pub(super) struct Crew {
     may_sprint: bool,
 }
 
-impl Crew {
+impl WorkerPool {
     pub(super) fn new(max: usize, watch_event: EventCount, may_sprint: bool) -> Self {
         Self {
             max,
@@ -120,7 +120,7 @@ impl Crew {
     /// Has a worker look at the queue by `at`, if one is free. True if that takes a new worker.
     #[inline]
     #[must_use]
-    pub(super) fn summon(&mut self, at: Time) -> bool {
+    pub(super) fn wake_worker(&mut self, at: Time) -> bool {
         match self.watch {
             Some(Watch::Until(until) | Watch::Lingering(until)) if at < until => {
                 self.wake_watcher()
@@ -139,10 +139,10 @@ impl Crew {
     }
 
     /// That thread's first step.
-    pub(super) fn arrive(&mut self) -> Hand {
+    pub(super) fn arrive(&mut self) -> WorkerState {
         self.summoned -= 1;
         self.hired += 1;
-        Hand { id: self.hired, event: EventCount::default(), streak: 0, idle_since: None }
+        WorkerState { id: self.hired, event: EventCount::default(), streak: 0, idle_since: None }
     }
 
     pub(super) fn retire(&mut self) {
@@ -173,19 +173,19 @@ impl Crew {
     }
 
     #[inline]
-    pub(super) fn may_claim(&self, hand: &Hand, now: Time) -> bool {
-        self.size <= self.max && self.other_sprint(hand, now).is_none()
+    pub(super) fn may_claim(&self, worker: &WorkerState, now: Time) -> bool {
+        self.size <= self.max && self.other_sprint(worker, now).is_none()
     }
 
     #[inline]
-    pub(super) fn worked(&mut self, hand: &mut Hand, from: Time, to: Time) {
-        hand.idle_since = None;
+    pub(super) fn worked(&mut self, worker: &mut WorkerState, from: Time, to: Time) {
+        worker.idle_since = None;
         if to >= from + SHORT_RUN || !self.may_sprint {
-            return self.break_streak(hand);
+            return self.break_streak(worker);
         }
-        hand.streak = STREAK.min(hand.streak + 1);
-        if hand.streak == STREAK && self.other_sprint(hand, to).is_none() {
-            self.sprint = Some((hand.id, to));
+        worker.streak = STREAK.min(worker.streak + 1);
+        if worker.streak == STREAK && self.other_sprint(worker, to).is_none() {
+            self.sprint = Some((worker.id, to));
         }
     }
 
@@ -193,35 +193,35 @@ impl Crew {
     /// when there can be work.
     pub(super) fn rest(
         &mut self,
-        hand: &mut Hand,
+        worker: &mut WorkerState,
         now: Time,
         next: Time,
         demand: Demand,
-    ) -> Option<(Post, Listener, Time)> {
-        self.break_streak(hand);
-        let retire_at = *hand.idle_since.get_or_insert(now) + KEEP_ALIVE;
+    ) -> Option<(Role, Listener, Time)> {
+        self.break_streak(worker);
+        let retire_at = *worker.idle_since.get_or_insert(now) + KEEP_ALIVE;
         // The last worker stays for as long as there is a task.
         let needed = self.watch.is_none() && demand == Demand::Tasks;
         if self.size > self.max || demand == Demand::Dismissed || (now >= retire_at && !needed) {
             return None;
         }
         if self.watch.is_some() {
-            self.spares.push(hand.event.clone());
-            return Some((Post::Spare, hand.event.listen(), retire_at));
+            self.spares.push(worker.event.clone());
+            return Some((Role::Spare, worker.event.listen(), retire_at));
         }
-        let (watch, until) = match self.other_sprint(hand, now) {
+        let (watch, until) = match self.other_sprint(worker, now) {
             Some(stall) => (Watch::Standby, stall),
             None if needed => (Watch::Until(next), next),
             None => (Watch::Lingering(retire_at), retire_at),
         };
         self.watch = Some(watch);
-        Some((Post::Watcher, self.watch_event.listen(), until))
+        Some((Role::Watcher, self.watch_event.listen(), until))
     }
 
-    pub(super) fn woke(&mut self, hand: &Hand, post: Post) {
-        match post {
-            Post::Watcher => self.watch = None,
-            Post::Spare => match self.spares.iter().position(|event| event.is(&hand.event)) {
+    pub(super) fn woke(&mut self, worker: &WorkerState, role: Role) {
+        match role {
+            Role::Watcher => self.watch = None,
+            Role::Spare => match self.spares.iter().position(|event| event.is(&worker.event)) {
                 Some(timed_out) => _ = self.spares.remove(timed_out),
                 None => self.summoned -= 1,
             },
@@ -243,14 +243,14 @@ impl Crew {
 
     /// When another worker's sprint will count as stalled, if there is one and it does not yet.
     #[inline]
-    fn other_sprint(&self, hand: &Hand, now: Time) -> Option<Time> {
-        let (_, back) = self.sprint.filter(|&(sprinter, _)| sprinter != hand.id)?;
+    fn other_sprint(&self, worker: &WorkerState, now: Time) -> Option<Time> {
+        let (_, back) = self.sprint.filter(|&(sprinter, _)| sprinter != worker.id)?;
         Some(back + STALL).filter(|&stall| now < stall)
     }
 
-    fn break_streak(&mut self, hand: &mut Hand) {
-        hand.streak = 0;
-        let ended = self.sprint.take_if(|(sprinter, _)| *sprinter == hand.id).is_some();
+    fn break_streak(&mut self, worker: &mut WorkerState) {
+        worker.streak = 0;
+        let ended = self.sprint.take_if(|(sprinter, _)| *sprinter == worker.id).is_some();
         if ended && self.watch == Some(Watch::Standby) {
             self.wake_watcher();
         }

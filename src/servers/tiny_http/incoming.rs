@@ -8,7 +8,7 @@ use ::tiny_http::{Request, Server};
 
 use super::TrackedRequest;
 use crate::cancel::{Callback, Watch, Watcher};
-use crate::util::contain::report;
+use crate::util::contain::log_safely;
 use crate::{CancelToken, Counted, Scheduler};
 
 /// The server's requests, tracked, until `cancel` is cancelled.
@@ -85,7 +85,7 @@ impl Iterator for Incoming {
         }
         let request = self.server.recv().inspect_err(|error| {
             if !self.stop.is_cancelled() {
-                report!(Error, "the tiny_http server has stopped accepting: {error}");
+                log_safely!(Error, "the tiny_http server has stopped accepting: {error}");
                 self.stop.cancel();
             }
             // Each call releases one thread, so each thread releases the next.
