@@ -173,6 +173,9 @@ impl Counter {
                 snapshot.add_young(cohorts.next_dating());
             }
         }
+        if word.undated() == 0 {
+            self.stopwatch.discard_stretch();
+        }
         let last_end = self.last_end();
         if last_end > snapshot.last_end {
             (snapshot.last_end, snapshot.last_length) = (last_end, self.stopwatch.last());

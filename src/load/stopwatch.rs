@@ -72,6 +72,14 @@ impl Stopwatch {
         self.total.fetch_add(nanos(length), Relaxed);
     }
 
+    /// Call it when no undated request is in flight. The stopwatch is then running only if a request was
+    /// dated just before it started it, and nothing else would stop it.
+    pub(super) fn discard_stretch(&self) {
+        if self.started.load(Relaxed) != NOT_RUNNING {
+            self.started.store(NOT_RUNNING, Relaxed);
+        }
+    }
+
     pub(super) fn last(&self) -> Duration {
         Duration::from_nanos(self.last.load(Relaxed))
     }

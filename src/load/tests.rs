@@ -145,6 +145,16 @@ fn requests_are_timed_only_on_demand_and_only_while_that_is_cheap() {
 }
 
 #[test]
+fn a_request_that_is_dated_before_it_starts_the_stopwatch_does_not_leave_it_running() {
+    let rig = Rig::new(PATIENCE);
+    let _request = rig.old_request();
+    rig.activity.set_timed(true);
+    // The second half of the request's start, by a thread that had lost the core.
+    rig.activity.full.stopwatch.start(&rig.activity.clock);
+    assert_eq!(rig.snapshot_after(ms(5)).undated_time, Duration::ZERO);
+}
+
+#[test]
 fn thousands_of_open_requests_are_counted_exactly_while_the_epoch_wraps() {
     let rig = Rig::new(PATIENCE);
     let mut requests = Vec::from_iter((0..3000).map(|_| rig.old_request()));
