@@ -63,8 +63,11 @@ mod types;
 mod util;
 
 pub use api::{Context, OneShot, Repeating, Scheduler, SchedulerBuilder, TaskBuilder, TaskHandle};
-pub use cancel::{CancelReceiver, CancelToken};
+pub use cancel::{CancelReceiver, CancelToken, OnCancel};
 pub use clock::ManualClock;
+/// The channel library whose types [`Scheduler::events`] and [`CancelToken::receiver`] return.
+pub use crossbeam_channel;
+pub use crossbeam_channel::Receiver;
 pub use load::RequestGuard;
 pub use pacing::Pacer;
 pub use schedule::options::OnDuplicate;

@@ -2,29 +2,33 @@
 //!
 //! # Invariants
 //!
-//! 1. One lock covers a whole family, and a cancel flags every descendant under it. A second
-//!    `cancel` therefore cannot return while the first is half done.
-//! 2. A watcher is added only under that lock, and only to a token that is not yet cancelled. It
+//! 1. A cancel takes effect for all of its tokens at one instant. It first marks each with its number,
+//!    which changes nothing, and then publishes that number in [`Family::published`]. A child inherits
+//!    its parent's mark, so none is missed.
+//! 2. The cancels of one family mark and publish one after another. A second `cancel` therefore cannot
+//!    return before the first has taken effect.
+//! 3. A watcher is added only under the tree's lock, and only to a token that is not yet cancelled. It
 //!    fires exactly once, or is removed first.
-//! 3. Callbacks run after every sleeper has been woken, and outside the lock.
+//! 4. Callbacks run after every sleeper has been woken. They are called and dropped outside the locks.
 //!
-//! Lock order: the family, then an event count.
+//! Lock order: [`Family::marking`], the tree, an event count.
 
 mod tree;
+mod watch;
 
 use std::fmt;
-use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Receiver;
-use tree::{Brackets, Tree};
-pub(crate) use tree::{Callback, Watcher};
+pub(crate) use tree::Watcher;
+use tree::{Brackets, Tree, UNMARKED};
+pub(crate) use watch::{Callbacks, Watch};
+pub use watch::{CancelReceiver, OnCancel};
 
 use crate::clock::{self, Clock};
 use crate::util::event_count::{Deadline, EventCount, Listener};
-use crate::util::sync::{AtomicBool, Mutex};
+use crate::util::sync::{AtomicU64, Mutex};
 use crate::util::time::Time;
 
 /// A signal to stop, shared by all the work that should stop together.
@@ -40,7 +44,8 @@ use crate::util::time::Time;
 /// let export = app.child();
 ///
 /// import.cancel();
-/// assert!(!app.is_cancelled() && !export.is_cancelled());
+/// assert!(!app.is_cancelled());
+/// assert!(!export.is_cancelled());
 /// app.cancel();
 /// assert!(export.is_cancelled());
 /// ```
@@ -48,7 +53,8 @@ use crate::util::time::Time;
 pub struct CancelToken(Arc<Node>);
 
 struct Node {
-    cancelled: Arc<AtomicBool>,
+    /// The number of the cancel that has reached this token, or [`UNMARKED`].
+    mark: Arc<AtomicU64>,
     family: Arc<Family>,
     brackets: Brackets,
 }
@@ -56,8 +62,10 @@ struct Node {
 #[derive(Default)]
 struct Family {
     tree: Mutex<Tree>,
-    /// Set while a cancel is flagging tokens, one by one.
-    spreading: AtomicBool,
+    /// Invariant 2.
+    marking: Mutex<()>,
+    /// The number of the latest cancel that has taken effect, from 1.
+    published: AtomicU64,
 }
 
 impl CancelToken {
@@ -80,20 +88,19 @@ impl CancelToken {
     /// Tasks that are running are only told; [`Scheduler::wait`](crate::Scheduler::wait) waits for
     /// them.
     pub fn cancel(&self) {
-        Self::cancel_all([self]);
+        let mut callbacks = Callbacks::default();
+        self.cancel_without_callbacks(&mut callbacks);
+        callbacks.run();
     }
 
     /// Whether this token, or one of its ancestors, has been cancelled.
     #[inline]
     #[must_use]
     pub fn is_cancelled(&self) -> bool {
-        // Whoever has seen one token flagged must find its relatives flagged too. That flag's
-        // `Release` published `spreading`: we see it set, and wait, or see it cleared by the
-        // `Release` that follows the last flag.
-        if self.0.family.spreading.load(Acquire) {
-            drop(self.0.family.tree.lock());
-        }
-        self.0.cancelled.load(Acquire)
+        // Pairs with the `Release` in `cancel_without_callbacks`: whoever has seen one token cancelled
+        // also sees the marks on its relatives.
+        let published = self.0.family.published.load(Acquire);
+        self.0.mark.load(Relaxed) <= published
     }
 
     /// Blocks until the token is cancelled.
@@ -104,7 +111,10 @@ impl CancelToken {
     /// Blocks until the token is cancelled or `timeout` has passed, in real time. Returns whether
     /// it is cancelled.
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
-        let limit = Deadline::after(Instant::now(), timeout);
+        self.wait_until(Deadline::after(Instant::now(), timeout))
+    }
+
+    pub(crate) fn wait_until(&self, limit: Deadline) -> bool {
         let event = EventCount::default();
         let _watch = self.watch(Watcher::Notify(event.clone()));
         loop {
@@ -120,8 +130,8 @@ impl CancelToken {
     /// A receiver for crossbeam's `select!` that becomes ready on cancel, and stays ready.
     ///
     /// ```
-    /// use crossbeam_channel::{select, unbounded};
     /// use offpeak::CancelToken;
+    /// use offpeak::crossbeam_channel::{select, unbounded};
     ///
     /// let cancel = CancelToken::new();
     /// let (_sender, jobs) = unbounded::<String>();
@@ -135,30 +145,56 @@ impl CancelToken {
     #[must_use]
     pub fn receiver(&self) -> CancelReceiver {
         let (sender, receiver) = crossbeam_channel::bounded(0);
-        CancelReceiver { receiver, _watch: self.watch(Watcher::Disconnect(sender)).map(Arc::new) }
+        CancelReceiver::new(receiver, self.watch(Watcher::Disconnect(sender)).ok())
     }
 
-    /// Cancels several tokens, and wakes the sleepers of all before it runs the callbacks of any.
-    pub(crate) fn cancel_all<'a>(tokens: impl IntoIterator<Item = &'a Self>) {
-        let mut callbacks = Vec::new();
-        for Self(node) in tokens {
-            let mut tree = node.family.tree.lock();
-            node.family.spreading.store(true, Relaxed);
-            tree.cancel(node.brackets, &mut callbacks);
-            node.family.spreading.store(false, Release);
+    /// Calls `callback` when the token is cancelled, unless the returned guard is dropped first. Use it
+    /// to interrupt a call that knows nothing of tokens, by closing its socket for example.
+    ///
+    /// The callback runs once, on the thread that cancels, or at once on this one if the token is
+    /// cancelled already. It runs under no lock and may call anything, but should be quick, since
+    /// [`cancel`](Self::cancel) waits for it. If it panics, that is logged and the cancel goes on.
+    ///
+    /// ```
+    /// use std::sync::mpsc;
+    /// use offpeak::CancelToken;
+    ///
+    /// let cancel = CancelToken::new();
+    /// let (sender, messages) = mpsc::channel();
+    /// let _guard = cancel.on_cancel(move || _ = sender.send("stop"));
+    ///
+    /// cancel.cancel();
+    /// assert_eq!(messages.recv(), Ok("stop"));
+    /// ```
+    pub fn on_cancel(&self, callback: impl FnOnce() + Send + 'static) -> OnCancel {
+        match self.watch(Watcher::Call(Box::new(callback))) {
+            Ok(watch) => return OnCancel::new(Some(watch)),
+            Err(Watcher::Call(callback)) => Callbacks(vec![callback]).run(),
+            Err(_) => unreachable!("a refused watcher comes back as it was"),
         }
-        for Callback(call, argument) in callbacks {
-            call(argument);
-        }
+        OnCancel::new(None)
     }
 
-    /// Has `watcher` fire on cancel, unless the result is dropped first. `None` if it is too late.
-    pub(crate) fn watch(&self, watcher: Watcher) -> Option<Watch> {
-        let Node { cancelled, family, brackets } = &*self.0;
+    /// Cancels the token and wakes its sleepers, but leaves its callbacks for the caller to run.
+    pub(crate) fn cancel_without_callbacks(&self, callbacks: &mut Callbacks) {
+        let Node { family, brackets, .. } = &*self.0;
+        let marking = family.marking.lock();
         let mut tree = family.tree.lock();
-        // Flags change only under the lock.
-        let key = (!cancelled.load(Relaxed)).then(|| tree.watch(*brackets, watcher))?;
-        Some(Watch { family: family.clone(), key })
+        let number = family.published.load(Relaxed) + 1; // It changes only under these locks.
+        tree::mark(&mut tree, *brackets, number);
+        family.published.store(number, Release);
+        drop(marking);
+        tree::fire(&mut tree, *brackets, number, &mut callbacks.0);
+    }
+
+    /// Has `watcher` fire on cancel, unless the result is dropped first. Gives it back if it is too late.
+    pub(crate) fn watch(&self, watcher: Watcher) -> Result<Watch, Watcher> {
+        let Node { family, brackets, .. } = &*self.0;
+        let mut tree = family.tree.lock();
+        if self.is_cancelled() {
+            return Err(watcher);
+        }
+        Ok(Watch { family: family.clone(), key: tree.watch(*brackets, watcher) })
     }
 
     /// The same for all clones, and different for all other live tokens.
@@ -168,12 +204,12 @@ impl CancelToken {
 
     fn in_family(family: Arc<Family>, parent: Option<&Node>) -> Self {
         let mut tree = family.tree.lock();
-        // Flags change only under the lock.
-        let inherited = parent.is_some_and(|parent| parent.cancelled.load(Relaxed));
-        let cancelled = Arc::new(AtomicBool::new(inherited));
-        let brackets = tree.add(parent.map(|parent| parent.brackets), cancelled.clone());
+        // Marks change only under the lock.
+        let inherited = parent.map_or(UNMARKED, |parent| parent.mark.load(Relaxed));
+        let mark = Arc::new(AtomicU64::new(inherited));
+        let brackets = tree.add(parent.map(|parent| parent.brackets), mark.clone());
         drop(tree);
-        Self(Arc::new(Node { cancelled, family, brackets }))
+        Self(Arc::new(Node { mark, family, brackets }))
     }
 }
 
@@ -195,42 +231,6 @@ impl Drop for Node {
     }
 }
 
-/// Keeps a [`Watcher`] in its token's family.
-pub(crate) struct Watch {
-    family: Arc<Family>,
-    key: usize,
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        self.family.tree.lock().unlink(self.key);
-    }
-}
-
-/// The crossbeam [`Receiver`] that [`CancelToken::receiver`] gives, by dereference.
-///
-/// No message ever arrives: the channel disconnects on cancel. This wrapper keeps it connected
-/// until then, even if the token is dropped, so clone the wrapper and not the receiver inside it.
-#[derive(Clone)]
-pub struct CancelReceiver {
-    receiver: Receiver<()>,
-    _watch: Option<Arc<Watch>>,
-}
-
-impl Deref for CancelReceiver {
-    type Target = Receiver<()>;
-
-    fn deref(&self) -> &Receiver<()> {
-        &self.receiver
-    }
-}
-
-impl fmt::Debug for CancelReceiver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CancelReceiver").finish_non_exhaustive()
-    }
-}
-
 /// The tokens that cut a wait short: the caller's own, and the scheduler's for shutdown.
 #[derive(Clone, Copy)]
 pub(crate) struct CancelPair<'a>(pub(crate) [&'a CancelToken; 2]);
@@ -244,7 +244,7 @@ impl CancelPair<'_> {
     /// Sleeps until the listener's event is notified, `clock` shows `until` or a token is cancelled.
     pub(crate) fn sleep(self, clock: &Clock, listener: &Listener, until: Time) {
         let watches = self.0.map(|token| token.watch(Watcher::Notify(listener.event().clone())));
-        if watches.iter().all(Option::is_some) {
+        if watches.iter().all(Result::is_ok) {
             clock.sleep(listener, until);
         }
     }

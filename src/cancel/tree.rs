@@ -1,22 +1,28 @@
 //! A family of tokens, kept as one ring of nested brackets.
 //!
-//! Each token is an opening and a closing entry, and all that lies between them is its own: its
+//! Each token is an opening and a closing link, and all that lies between them is its own: its
 //! watchers and its descendants. Cancelling is a walk from one bracket to the other, with no
 //! recursion. Dropping a token removes its two brackets, which leaves what they held inside its
 //! parent's: no descendant is cut off, and nothing stays behind.
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_channel::Sender;
-use slab::Slab;
 
 use crate::util::event_count::EventCount;
-use crate::util::sync::AtomicBool;
+use crate::util::sync::{self, AtomicU64, MutexGuard};
+use crate::util::table::{Key, Table};
 
-/// Below this many entries, memory is not worth giving back.
-const SMALL: usize = 64;
+/// The mark of a token that no cancel has reached.
+pub(super) const UNMARKED: u64 = u64::MAX;
+
+/// A walk lets other threads have the lock after this many links.
+const LINKS_PER_LOCK: usize = if cfg!(offpeak_loom) { 2 } else { 4096 };
+
+/// It may run users' code, so it is called and dropped outside the lock.
+pub(crate) type Callback = Box<dyn FnOnce() + Send>;
 
 /// What to do when a token is cancelled.
 pub(crate) enum Watcher {
@@ -25,42 +31,38 @@ pub(crate) enum Watcher {
     Call(Callback),
 }
 
-/// A function and its argument. It may run users' code, so it is called outside the lock.
-pub(crate) struct Callback(pub(crate) Arc<dyn Fn(usize) + Send + Sync>, pub(crate) usize);
-
 enum Item {
+    /// The mark is written only under the tree's lock.
     Open {
-        cancelled: Arc<AtomicBool>,
-        close: usize,
+        mark: Arc<AtomicU64>,
+        close: Key,
     },
     Watcher(Watcher),
-    /// A closing bracket, or a watcher that has fired.
+    /// A closing bracket, a watcher that has fired, or the place that a walk has reached.
     Blank,
 }
 
 struct Link {
     item: Item,
-    previous: usize,
-    next: usize,
+    previous: Key,
+    next: Key,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Brackets {
-    open: usize,
-    close: usize,
+    open: Key,
+    close: Key,
 }
 
 #[derive(Default)]
 pub(super) struct Tree {
-    links: Slab<Link>,
-    /// Pays for the next attempt to shrink, which can cost a pass over the slab.
-    removals: usize,
+    links: Table<Link>,
 }
 
 impl Tree {
-    pub(super) fn add(&mut self, parent: Option<Brackets>, cancelled: Arc<AtomicBool>) -> Brackets {
+    pub(super) fn add(&mut self, parent: Option<Brackets>, mark: Arc<AtomicU64>) -> Brackets {
         let close = self.insert(Item::Blank, parent.map(|parent| parent.close));
-        let open = self.insert(Item::Open { cancelled, close }, Some(close));
+        let open = self.insert(Item::Open { mark, close }, Some(close));
         Brackets { open, close }
     }
 
@@ -70,32 +72,22 @@ impl Tree {
     }
 
     /// Returns the key to [`unlink`](Self::unlink), which stays valid after the watcher fires.
-    pub(super) fn watch(&mut self, token: Brackets, watcher: Watcher) -> usize {
+    pub(super) fn watch(&mut self, token: Brackets, watcher: Watcher) -> Key {
         self.insert(Item::Watcher(watcher), Some(token.close))
     }
 
-    /// Flags the token and its descendants, wakes their sleepers and collects their callbacks.
-    pub(super) fn cancel(&mut self, token: Brackets, callbacks: &mut Vec<Callback>) {
-        let mut key = token.open;
-        while key != token.close {
-            let link = &mut self.links[key];
-            key = link.next;
-            match &mut link.item {
-                // The flag is written only under the tree's lock, which we hold.
-                Item::Open { cancelled, close } if cancelled.load(Relaxed) => key = *close,
-                // Pairs with `Acquire` in `CancelToken::is_cancelled`.
-                Item::Open { cancelled, .. } => cancelled.store(true, Release),
-                item => match mem::replace(item, Item::Blank) {
-                    Item::Watcher(Watcher::Notify(event)) => event.notify_all(),
-                    Item::Watcher(Watcher::Call(callback)) => callbacks.push(callback),
-                    _ => {}
-                },
-            }
+    /// Returns the link's watcher, if it is one that has not fired.
+    pub(super) fn unlink(&mut self, key: Key) -> Option<Watcher> {
+        let Link { previous, next, .. } = self.links[key];
+        self.connect(previous, next);
+        match self.links.remove(key).item {
+            Item::Watcher(watcher) => Some(watcher),
+            Item::Open { .. } | Item::Blank => None,
         }
     }
 
-    fn insert(&mut self, item: Item, before: Option<usize>) -> usize {
-        let key = self.links.vacant_key();
+    fn insert(&mut self, item: Item, before: Option<Key>) -> Key {
+        let key = self.links.next_key();
         self.links.insert(Link { item, previous: key, next: key });
         if let Some(next) = before {
             let previous = self.links[next].previous;
@@ -105,43 +97,63 @@ impl Tree {
         key
     }
 
-    pub(super) fn unlink(&mut self, key: usize) {
-        let Link { previous, next, .. } = self.links[key];
-        self.connect(previous, next);
-        self.links.remove(key);
-
-        self.removals += 1;
-        let len = self.links.len();
-        if (self.removals >= len || len <= SMALL) && self.links.capacity() > SMALL.max(4 * len) {
-            self.removals = 0;
-            self.links.shrink_to_fit();
-        }
-    }
-
-    fn connect(&mut self, previous: usize, next: usize) {
+    fn connect(&mut self, previous: Key, next: Key) {
         self.links[previous].next = next;
         self.links[next].previous = previous;
     }
 }
 
-#[cfg(all(test, not(offpeak_loom)))]
-mod tests {
-    use super::SMALL;
-    use crate::CancelToken;
-
-    #[test]
-    fn a_family_gives_back_the_room_of_dropped_children_and_watchers() {
-        let root = CancelToken::new();
-        let size = || {
-            let links = &root.0.family.tree.lock().links;
-            (links.len(), links.capacity())
-        };
-        let mut children = Vec::from_iter((0..1000).map(|_| (root.child(), root.receiver())));
-        while children.len() > 50 {
-            children.pop();
+/// Marks the token and its descendants with the number of this cancel.
+pub(super) fn mark(tree: &mut MutexGuard<'_, Tree>, token: Brackets, cancel: u64) {
+    walk(tree, token, cancel, |item| {
+        if let Item::Open { mark, .. } = item {
+            mark.store(cancel, Relaxed);
         }
-        assert!(size().0 == 152 && size().1 < 1000, "{:?}", size());
-        drop(children);
-        assert!(size().0 == 2 && size().1 <= SMALL, "{:?}", size());
+    });
+}
+
+/// Wakes the sleepers of the tokens that this cancel has marked, and collects their callbacks.
+pub(super) fn fire(
+    tree: &mut MutexGuard<'_, Tree>,
+    token: Brackets,
+    cancel: u64,
+    callbacks: &mut Vec<Callback>,
+) {
+    walk(tree, token, cancel, |item| {
+        if matches!(item, Item::Watcher(_)) {
+            match mem::replace(item, Item::Blank) {
+                Item::Watcher(Watcher::Notify(event)) => event.notify_all(),
+                Item::Watcher(Watcher::Call(callback)) => callbacks.push(callback),
+                _ => {}
+            }
+        }
+    });
+}
+
+/// Visits the token's links, but for those of tokens that an earlier cancel has marked.
+fn walk(
+    tree: &mut MutexGuard<'_, Tree>,
+    token: Brackets,
+    cancel: u64,
+    mut visit: impl FnMut(&mut Item),
+) {
+    let mut key = token.open;
+    for visited in 1.. {
+        let link = &mut tree.links[key];
+        key = link.next;
+        match &mut link.item {
+            Item::Open { mark, close } if mark.load(Relaxed) < cancel => key = *close,
+            item => visit(item),
+        }
+        if key != token.close && visited % LINKS_PER_LOCK == 0 {
+            // Any link but our own may be gone when we have the lock again.
+            let bookmark = tree.insert(Item::Blank, Some(key));
+            sync::bump(tree);
+            key = tree.links[bookmark].next;
+            tree.unlink(bookmark);
+        }
+        if key == token.close {
+            return;
+        }
     }
 }

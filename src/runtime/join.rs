@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::worker::sleep_for_tasks;
 use super::{Engine, scope};
-use crate::cancel::CancelToken;
+use crate::cancel::Callbacks;
 use crate::types::error::ShutdownTimeout;
 use crate::types::info::{Outcome, TaskId};
 use crate::util::contain::log_safely;
@@ -166,7 +166,11 @@ impl Engine {
         drop(state);
         self.pacing.spawner.close();
         // Every run is told before any closure is dropped, as a destructor may wait for a run.
-        CancelToken::cancel_all(tokens.iter().chain([&self.pacing.closing]));
+        let mut callbacks = Callbacks::default();
+        for token in tokens.iter().chain([&self.pacing.closing]) {
+            token.cancel_without_callbacks(&mut callbacks);
+        }
+        callbacks.run();
         self.sweep_all();
         self.join(limit)
     }

@@ -7,8 +7,9 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Engine;
-use crate::types::info::{Key, TaskId};
+use crate::types::info::TaskId;
 use crate::util::sync::thread_local;
+use crate::util::table::Key;
 
 #[derive(Default)]
 struct Here {

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use crate::load::idle::{Idleness, Traffic};
 use crate::schedule::plan::{Lane, Permits, RecheckAt, Requirements};
-use crate::types::info::Key;
+use crate::util::table::Key;
 use crate::util::time::{Now, Time, Wall};
 
 /// Numbers runs in the order that they came due.

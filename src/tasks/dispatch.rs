@@ -10,8 +10,9 @@ use super::{Fetch, TaskStore, Teardown};
 use crate::load::idle::{Idleness, Traffic};
 use crate::schedule::plan::{Eligibility, RecheckAt, Requirements};
 use crate::types::events::Event;
-use crate::types::info::{Key, StartReason, TaskId};
+use crate::types::info::{StartReason, TaskId};
 use crate::types::name::Name;
+use crate::util::table::Key;
 use crate::util::time::{Moment, Now, TICK, Time, Wall};
 
 /// A step back of the wall clock beyond this is a correction: cron goes on from the new time.

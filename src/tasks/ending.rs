@@ -6,7 +6,8 @@ use super::task::Phase;
 use super::{Fetch, GroupKey, Runner, TaskStore};
 use crate::cancel::CancelToken;
 use crate::types::events::Event;
-use crate::types::info::{Key, OutcomeKind, TaskId};
+use crate::types::info::{OutcomeKind, TaskId};
+use crate::util::table::Key;
 use crate::util::time::Now;
 
 /// How a try went.

@@ -11,8 +11,8 @@ use slab::Slab;
 
 use super::keys::Keys;
 use super::task::Task;
-use crate::cancel::{Callback, CancelToken, Watch, Watcher};
-use crate::types::info::Key;
+use crate::cancel::{CancelToken, Watch, Watcher};
+use crate::util::table::Key;
 
 /// Called with a [`GroupKey`]'s index when its token is cancelled.
 pub(crate) type OnCancel = Arc<dyn Fn(usize) + Send + Sync>;
@@ -74,7 +74,12 @@ impl Groups {
             Some(&group) => group,
             None => {
                 let index = self.groups.vacant_key();
-                let _watch = token.watch(Watcher::Call(Callback(self.on_cancel.clone(), index)))?;
+                let _watch = token
+                    .watch(Watcher::Call({
+                        let f = self.on_cancel.clone();
+                        Box::new(move || f(index))
+                    }))
+                    .ok()?;
                 self.groups.insert(Group {
                     token: token.clone(),
                     members: Keys::default(),

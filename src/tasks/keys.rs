@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use crate::types::info::Key;
+use crate::util::table::Key;
 
 /// Below this many keys, memory is not worth saving.
 const SMALL: usize = 64;
@@ -15,7 +15,7 @@ const SMALL: usize = 64;
 struct Entry(u32);
 
 impl Entry {
-    const GAP: u32 = Key::LIMIT;
+    const GAP: u32 = 1 << 31;
 
     fn key(self) -> Option<Key> {
         (self.0 < Self::GAP).then(|| Key::new(self.0 as usize))

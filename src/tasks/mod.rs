@@ -38,9 +38,10 @@ use wheel::Wheel;
 use crate::cancel::CancelToken;
 use crate::schedule::plan::Plan;
 use crate::types::events::Readers;
-use crate::types::info::{Key, TaskId};
+use crate::types::info::TaskId;
 use crate::types::name::Name;
 use crate::types::stats::Stats;
+use crate::util::table::Key;
 use crate::util::time::{Moment, Now, Wall};
 
 /// A task to be added.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use crate::types::info::Key;
+use crate::util::table::Key;
 
 /// Enough for their cache misses to overlap, and few enough to stay in the nearest cache.
 const BATCH: usize = 32;

@@ -7,7 +7,7 @@ use super::{Fetch, TaskStore, Teardown};
 use crate::cancel::CancelToken;
 use crate::pacing::control::Control;
 use crate::schedule::plan::{Lane, NextRunOverride, Permits};
-use crate::types::info::Key;
+use crate::util::table::Key;
 use crate::util::time::Now;
 
 impl<J: Fetch> TaskStore<J> {

@@ -6,7 +6,7 @@
 use std::mem;
 use std::ops::{Index, IndexMut};
 
-use crate::types::info::Key;
+use crate::util::table::Key;
 
 const PAGE: usize = 1024;
 

@@ -10,9 +10,10 @@ use super::wheel::Timers;
 use crate::cancel::CancelToken;
 use crate::pacing::control::Control;
 use crate::schedule::plan::Plan;
-use crate::types::info::{Key, OutcomeKind};
+use crate::types::info::OutcomeKind;
 use crate::types::name::Name;
 use crate::util::event_count::EventCount;
+use crate::util::table::Key;
 use crate::util::time::{Moment, Now, Time, Wall};
 
 /// Where a task is, which also says which structure holds its key.

@@ -2,8 +2,9 @@
 
 use super::task::{Phase, Task};
 use super::{Fetch, TaskStore};
-use crate::types::info::{Key, Outcome, TaskId, TaskInfo, TaskState};
+use crate::types::info::{Outcome, TaskId, TaskInfo, TaskState};
 use crate::util::event_count::Listener;
+use crate::util::table::Key;
 use crate::util::time::{Now, Wall};
 
 impl<J: Fetch> TaskStore<J> {

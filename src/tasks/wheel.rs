@@ -15,7 +15,7 @@ use std::mem;
 
 use super::keys::Keys;
 use super::near::{Near, Timer};
-use crate::types::info::Key;
+use crate::util::table::Key;
 
 const TICK_BITS: u32 = 20;
 const DIGIT_BITS: u32 = 6;

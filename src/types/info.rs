@@ -1,28 +1,9 @@
 //! What can be known about one task.
 
 use std::fmt;
-use std::num::NonZeroU32;
 use std::time::{Duration, SystemTime};
 
-/// A slot in a scheduler's table. Slots are reused; a [`TaskId`] is not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Key(NonZeroU32);
-
-impl Key {
-    /// Indices stay below this, which leaves a bit to spare.
-    pub(crate) const LIMIT: u32 = 1 << 31;
-
-    #[inline]
-    pub(crate) fn new(index: usize) -> Self {
-        assert!(index < Self::LIMIT as usize, "two billion tasks and handles are too many");
-        Self(NonZeroU32::MIN.saturating_add(index as u32))
-    }
-
-    #[inline]
-    pub(crate) fn index(self) -> usize {
-        self.0.get() as usize - 1
-    }
-}
+use crate::util::table::Key;
 
 /// Identifies a task. It never matches a later task, or a task of another scheduler.
 ///

@@ -15,6 +15,11 @@ mod real {
     pub(crate) fn is_finished(thread: &thread::JoinHandle<()>) -> bool {
         thread.is_finished()
     }
+
+    /// Lets a thread that waits for the lock have it, and then takes it back.
+    pub(crate) fn bump<T>(guard: &mut MutexGuard<'_, T>) {
+        MutexGuard::bump(guard);
+    }
 }
 
 /// loom's primitives in the shape of parking_lot's.
@@ -30,11 +35,19 @@ mod modelled {
         true
     }
 
+    pub(crate) fn bump<T>(guard: &mut MutexGuard<'_, T>) {
+        guard.0 = None;
+        guard.0 = guard.1.lock().ok();
+    }
+
     #[derive(Default)]
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
 
-    /// Empty only while a [`Condvar`] has the guard.
-    pub(crate) struct MutexGuard<'a, T>(Option<loom::sync::MutexGuard<'a, T>>);
+    /// Empty only while the lock is let go.
+    pub(crate) struct MutexGuard<'a, T>(
+        Option<loom::sync::MutexGuard<'a, T>>,
+        &'a loom::sync::Mutex<T>,
+    );
 
     #[derive(Default)]
     pub(crate) struct Condvar(loom::sync::Condvar);
@@ -45,7 +58,7 @@ mod modelled {
         }
 
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-            MutexGuard(self.0.lock().ok())
+            MutexGuard(self.0.lock().ok(), &self.0)
         }
     }
 

@@ -104,3 +104,44 @@ fn a_receiver_stays_ready() {
         assert_eq!(receiver.try_recv(), Err(TryRecvError::Disconnected));
     }
 }
+
+#[test]
+fn a_callback_runs_once_unless_its_guard_is_dropped_first() {
+    let (root, (sender, calls)) = (CancelToken::new(), crossbeam_channel::unbounded());
+    let watch = |token: &CancelToken, name: &'static str| {
+        let sender = sender.clone();
+        token.on_cancel(move || sender.send(name).unwrap())
+    };
+    drop(watch(&root, "dropped"));
+    let _guards = [watch(&root, "root"), watch(&root.child(), "child")];
+    assert!(calls.is_empty());
+    root.cancel();
+    root.cancel();
+    drop(watch(&root, "late"));
+    assert_eq!(Vec::from_iter(calls.try_iter()), ["root", "child", "late"]);
+}
+
+#[test]
+fn a_callback_and_its_destructor_can_use_the_token() {
+    let token = CancelToken::new();
+    let uses_token = || {
+        let token = token.clone();
+        on_drop(move || drop(token.child().on_cancel(|| ())))
+    };
+    let [dropped, called] =
+        [uses_token(), uses_token()].map(|owned| token.on_cancel(move || drop(owned)));
+    promptly(move || {
+        drop(dropped);
+        token.cancel();
+        drop(called);
+    });
+}
+
+#[test]
+fn a_callback_that_panics_keeps_no_task_from_being_cancelled() {
+    let rig = Rig::new();
+    let _guard = rig.cancel.on_cancel(|| panic!("in a callback"));
+    let task = rig.task("a").after(HOUR).spawn(rig.quick()).unwrap();
+    rig.cancel.cancel();
+    assert_eq!(outcome(&task), Some(Outcome::Cancelled));
+}

@@ -123,7 +123,7 @@ fn a_spare_that_times_out_takes_only_itself_off_the_list() {
 
 #[test]
 fn each_lent_place_comes_back_once_by_recall_or_by_rejoining() {
-    let task = TaskId { scheduler: 0, serial: 1, key: crate::types::info::Key::new(0) };
+    let task = TaskId { scheduler: 0, serial: 1, key: crate::util::table::Key::new(0) };
     let (mut pool, _) = pool::<5>(true);
     [Some(task), Some(task), Some(task), Some(task), None]
         .into_iter()

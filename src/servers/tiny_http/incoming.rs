@@ -7,9 +7,7 @@ use std::sync::Arc;
 use ::tiny_http::{Request, Server};
 
 use super::TrackedRequest;
-use crate::cancel::{Callback, Watch, Watcher};
-use crate::util::contain::log_safely;
-use crate::{CancelToken, Counted, Scheduler};
+use crate::{CancelToken, Counted, OnCancel, Scheduler};
 
 /// The server's requests, tracked, until `cancel` is cancelled.
 ///
@@ -38,17 +36,16 @@ use crate::{CancelToken, Counted, Scheduler};
 /// ```
 pub fn incoming(scheduler: &Scheduler, server: Server, cancel: &CancelToken) -> Incoming {
     let (server, stop) = (Arc::new(server), cancel.child());
-    let unblock = Arc::new({
+    let unblock = stop.on_cancel({
         let server = server.clone();
-        move |_| server.unblock()
+        move || server.unblock()
     });
-    let watch = stop.watch(Watcher::Call(Callback(unblock, 0)));
     Incoming {
         scheduler: scheduler.clone(),
         server,
         stop,
         counts: Arc::new(|_| Counted::Full),
-        _watch: watch.map(Arc::new),
+        _unblock: Arc::new(unblock),
     }
 }
 
@@ -62,7 +59,7 @@ pub struct Incoming {
     server: Arc<Server>,
     stop: CancelToken,
     counts: Arc<dyn Fn(&Request) -> Counted + Send + Sync>,
-    _watch: Option<Arc<Watch>>,
+    _unblock: Arc<OnCancel>,
 }
 
 impl Incoming {
@@ -83,15 +80,18 @@ impl Iterator for Incoming {
         if self.stop.is_cancelled() {
             return None;
         }
-        let request = self.server.recv().inspect_err(|error| {
-            if !self.stop.is_cancelled() {
-                log_safely!(Error, "the tiny_http server has stopped accepting: {error}");
-                self.stop.cancel();
+        let request = match self.server.recv() {
+            Ok(request) => request,
+            Err(error) => {
+                // Each call releases one thread, so each thread releases the next.
+                self.server.unblock();
+                if !self.stop.is_cancelled() {
+                    self.stop.cancel();
+                    log::error!(target: "offpeak", "the tiny_http server has stopped accepting: {error}");
+                }
+                return None;
             }
-            // Each call releases one thread, so each thread releases the next.
-            self.server.unblock();
-        });
-        let request = request.ok()?;
+        };
         let guard = (self.counts)(&request).guard(&self.scheduler);
         Some(TrackedRequest { request, guard })
     }

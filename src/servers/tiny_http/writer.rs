@@ -26,10 +26,14 @@ impl<W> GuardedWriter<W> {
         for &byte in written {
             let Some(line) = &mut self.line else { return };
             if byte != b'\n' {
-                line.extend((line.len() < LONGEST_LINE).then_some(byte));
+                if line.len() < LONGEST_LINE {
+                    line.push(byte);
+                }
             } else if line.trim_ascii().is_empty() {
                 self.line = None;
-                self.guard.take_if(|_| self.stays_open);
+                if self.stays_open {
+                    self.guard = None;
+                }
             } else {
                 self.stays_open |= opens_stream(&String::from_utf8_lossy(line));
                 line.clear();

@@ -1,0 +1,188 @@
+//! A slab whose memory follows its contents, in both directions.
+//!
+//! Slots are kept in small pages. Growing never copies them, and a page is freed with its last value.
+//! New values fill the lowest pages first, so that the high ones can empty.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::mem;
+use std::num::NonZeroU32;
+use std::ops::{Index, IndexMut, Range};
+
+const PAGE: usize = u64::BITS as usize;
+
+/// A slot in a [`Table`]. Slots are reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key(NonZeroU32);
+
+impl Key {
+    #[inline]
+    pub(crate) fn new(index: usize) -> Self {
+        let number = u32::try_from(index + 1).ok().and_then(NonZeroU32::new);
+        Self(number.expect("four billion entries are too many"))
+    }
+
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
+pub(crate) struct Table<T> {
+    pages: Vec<Page<T>>,
+    /// The pages that are not full, lowest first. It can also name pages that have been cut off the end.
+    with_room: BinaryHeap<Reverse<usize>>,
+    /// The slots of the last page to empty, so that one value that comes and goes allocates nothing.
+    spare: Vec<Option<T>>,
+}
+
+struct Page<T> {
+    slots: Vec<Option<T>>,
+    /// A bit for each slot that holds a value.
+    taken: u64,
+}
+
+impl<T> Table<T> {
+    /// The key that the next `insert` will return.
+    #[inline]
+    pub(crate) fn next_key(&self) -> Key {
+        Key::new(match self.first_with_room() {
+            Some(page) => page * PAGE + self.pages[page].taken.trailing_ones() as usize,
+            None => self.end(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn insert(&mut self, value: T) -> Key {
+        let number = self.first_with_room().unwrap_or_else(|| self.add_page());
+        let page = &mut self.pages[number];
+        if page.taken == 0 {
+            page.slots = mem::take(&mut self.spare);
+            // The first page grows as needed, so that a small table stays small.
+            page.slots.reserve_exact(if number == 0 { 0 } else { PAGE });
+        }
+        let slot = page.taken.trailing_ones() as usize;
+        match page.slots.get_mut(slot) {
+            Some(vacant) => *vacant = Some(value),
+            None => page.slots.push(Some(value)),
+        }
+        page.taken |= 1 << slot;
+        if page.taken == u64::MAX {
+            self.with_room.pop();
+        }
+        Key::new(number * PAGE + slot)
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, key: Key) -> T {
+        let (number, slot) = (key.index() / PAGE, key.index() % PAGE);
+        let page = &mut self.pages[number];
+        let value = page.slots[slot].take().expect("a key outlived its value");
+        if page.taken == u64::MAX {
+            self.with_room.push(Reverse(number));
+        }
+        page.taken &= !(1 << slot);
+        if page.taken == 0 {
+            self.free_page(number);
+        }
+        value
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, key: Key) -> Option<&T> {
+        self.pages.get(key.index() / PAGE)?.slots.get(key.index() % PAGE)?.as_ref()
+    }
+
+    /// Every key's index is below this.
+    #[inline]
+    pub(crate) fn end(&self) -> usize {
+        self.pages.len() * PAGE
+    }
+
+    /// The keys in use among these indices.
+    pub(crate) fn keys(&self, indices: Range<usize>) -> impl Iterator<Item = Key> {
+        indices.map(Key::new).filter(|&key| self.get(key).is_some())
+    }
+
+    #[inline]
+    fn first_with_room(&self) -> Option<usize> {
+        self.with_room.peek().map(|page| page.0).filter(|&page| page < self.pages.len())
+    }
+
+    fn add_page(&mut self) -> usize {
+        let number = self.pages.len();
+        self.pages.push(Page { slots: Vec::new(), taken: 0 });
+        self.with_room.clear();
+        self.with_room.push(Reverse(number));
+        number
+    }
+
+    fn free_page(&mut self, number: usize) {
+        self.spare = mem::take(&mut self.pages[number].slots);
+        self.spare.clear();
+        while self.pages.pop_if(|page| page.taken == 0).is_some() {}
+        if super::shrink_if_sparse(&mut self.pages) {
+            self.with_room.retain(|page| page.0 < self.pages.len());
+            self.with_room.shrink_to_fit();
+        }
+    }
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { pages: Vec::new(), with_room: BinaryHeap::new(), spare: Vec::new() }
+    }
+}
+
+impl<T> Index<Key> for Table<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, key: Key) -> &T {
+        self.get(key).expect("a key outlived its value")
+    }
+}
+
+impl<T> IndexMut<Key> for Table<T> {
+    #[inline]
+    fn index_mut(&mut self, key: Key) -> &mut T {
+        let slot = &mut self.pages[key.index() / PAGE].slots[key.index() % PAGE];
+        slot.as_mut().expect("a key outlived its value")
+    }
+}
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(support::seeded())]
+
+        /// Each round adds some values, and then removes a stretch of them.
+        #[test]
+        fn agrees_with_a_map_and_keeps_no_empty_page(
+            rounds in prop::collection::vec((0..300usize, 0..400usize, 0..400usize), 0..12),
+        ) {
+            let (mut table, mut map) = (Table::default(), BTreeMap::new());
+            for (additions, skipped, removals) in rounds {
+                let vacant = (0..).map(Key::new).filter(|key| !map.contains_key(key));
+                for (value, key) in Vec::from_iter(vacant.take(additions)).into_iter().enumerate() {
+                    prop_assert_eq!((table.next_key(), table.insert(value)), (key, key));
+                    map.insert(key, value);
+                }
+                for key in Vec::from_iter(map.keys().copied().skip(skipped).take(removals)) {
+                    prop_assert_eq!(Some(table.remove(key)), map.remove(&key));
+                }
+                prop_assert!(table.keys(0..table.end()).eq(map.keys().copied()));
+                let in_use = BTreeSet::from_iter(map.keys().map(|key| key.index() / PAGE));
+                let allocated = table.pages.iter().filter(|page| page.slots.capacity() > 0);
+                prop_assert_eq!(allocated.count(), in_use.len());
+                prop_assert_eq!(table.pages.len(), in_use.last().map_or(0, |last| last + 1));
+            }
+        }
+    }
+}
