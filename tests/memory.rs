@@ -99,8 +99,17 @@ fn a_token_gives_back_what_a_crowd_of_children_took() {
     assert!(kept < 10_000, "{kept} bytes kept");
 }
 
+fn receivers_that_are_dropped_while_nothing_happens_keep_a_few_megabytes_at_most() {
+    let scheduler = Scheduler::new();
+    for count in [5000, 100_000] {
+        let kept = growth(|| (0..count).for_each(|_| drop(scheduler.events())));
+        assert!(kept < 5_000_000, "{kept} bytes kept for {count}");
+    }
+}
+
 fn main() {
-    let checks: [fn(); 5] = [
+    let checks = [
+        receivers_that_are_dropped_while_nothing_happens_keep_a_few_megabytes_at_most,
         tracking_a_request_and_a_quiet_checkpoint_allocate_nothing,
         a_pending_timer_takes_under_100_bytes_and_gives_them_back,
         endless_use_of_one_token_and_one_scheduler_keeps_nothing,

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -260,7 +261,9 @@ fn resolve(
     };
     let (cadence, first) = repeat.resolve(start, now)?;
     options.check(&cadence, first, now)?;
-    let plan = Box::new(Plan::new(options, cadence, first, now, Rng::new()));
+    // `Rng::new` would draw on the application's generator, and so shift its sequence.
+    let rng = Rng::with_seed(RandomState::new().hash_one(()));
+    let plan = Box::new(Plan::new(options, cadence, first, now, rng));
     Ok((now.or_later(plan.due(now).unwrap_or(first)), Some(plan)))
 }
 

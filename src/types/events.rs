@@ -6,9 +6,13 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::info::{Outcome, StartReason, TaskId};
+use crate::util::shrink_if_sparse;
 
 /// How many events a reader can fall behind before it loses some.
 const BACKLOG: usize = 1024;
+
+/// Once there are this many readers, those that have gone are looked for without waiting for an event.
+const MANY_READERS: usize = 8192;
 
 /// Something that happened to a run. See [`Scheduler::events`](crate::Scheduler::events).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +51,7 @@ pub enum Event {
         name: String,
     },
     /// The reader fell behind, and this many events are missing at this point. Several can
-    /// come in a row.
+    /// come in a row. The number can be zero, in a program that has made thousands of receivers.
     Lost(u64),
 }
 
@@ -55,6 +59,8 @@ pub enum Event {
 pub(crate) struct Readers {
     readers: Vec<Reader>,
     lost: u64,
+    /// How many readers were left by the last search for those that have gone.
+    left: usize,
 }
 
 struct Reader {
@@ -67,8 +73,12 @@ struct Reader {
 
 impl Readers {
     pub(crate) fn add(&mut self) -> Receiver<Event> {
-        // Beyond the backlog there is room for every note of a loss: see `Reader::lose`.
-        let (sender, receiver) = crossbeam_channel::bounded(BACKLOG + u64::BITS as usize + 2);
+        if self.readers.len() >= MANY_READERS.max(2 * self.left) {
+            self.readers.retain(Reader::probe);
+            self.left = self.readers.len();
+        }
+        // A bounded channel would allocate its whole backlog now. `publish` keeps the bound instead.
+        let (sender, receiver) = crossbeam_channel::unbounded();
         self.readers.push(Reader { sender, lost: 0, told: 0 });
         receiver
     }
@@ -76,6 +86,9 @@ impl Readers {
     /// Builds the event only for readers with room for it.
     #[inline]
     pub(crate) fn publish(&mut self, event: impl Fn() -> Event) {
+        if self.readers.is_empty() {
+            return;
+        }
         self.readers.retain_mut(|reader| {
             if reader.sender.len() >= BACKLOG {
                 self.lost += 1;
@@ -85,11 +98,14 @@ impl Readers {
             (reader.lost, reader.told) = (0, 0);
             reader.sender.try_send(event()).is_ok()
         });
+        shrink_if_sparse(&mut self.readers);
     }
 
     /// Disconnects every reader, so that loops over the events end.
     pub(crate) fn close(&mut self) {
-        self.readers.drain(..).for_each(|mut reader| _ = reader.tell());
+        for mut reader in mem::take(&mut self.readers) {
+            reader.tell();
+        }
     }
 
     pub(crate) fn lost(&self) -> u64 {
@@ -99,7 +115,11 @@ impl Readers {
 
 /// The methods return whether the reader is still there, which only sending can find out.
 impl Reader {
-    /// Sends a note each time that the loss has doubled.
+    fn probe(&self) -> bool {
+        self.sender.len() >= BACKLOG || self.sender.try_send(Event::Lost(0)).is_ok()
+    }
+
+    /// Counts a lost event, and tells the reader each time that the loss has doubled.
     fn lose(&mut self) -> bool {
         self.lost += 1;
         !self.lost.is_power_of_two() || self.tell()

@@ -236,3 +236,15 @@ fn a_step_back_behind_a_held_first_run_keeps_the_phase_that_at_set() {
     rig.advance(20);
     assert_eq!(rig.trace(), "a@5 a@13 a@23");
 }
+
+#[test]
+fn jitter_neither_follows_nor_shifts_the_applications_random_numbers() {
+    let rig = Rig::new();
+    let jittered = || {
+        fastrand::seed(7);
+        let task = rig.task("a").after(HOUR).jitter(YEAR).spawn(rig.quick()).unwrap();
+        assert_eq!(fastrand::u64(..), fastrand::Rng::with_seed(7).u64(..));
+        task.info().next_run
+    };
+    assert_ne!(jittered(), jittered());
+}

@@ -148,7 +148,7 @@ fn a_reader_that_is_dropped_while_full_is_forgotten() {
     rig.advance(512);
     drop(reader);
     rig.advance(100);
-    assert_eq!(rig.scheduler.stats().events_lost, 1);
+    assert_eq!(rig.scheduler.stats().events_lost, 0);
 }
 
 #[test]
