@@ -52,6 +52,7 @@
 mod api;
 mod cancel;
 mod clock;
+mod environment;
 mod load;
 mod pacing;
 mod runtime;

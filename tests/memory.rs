@@ -57,6 +57,37 @@ fn a_pending_timer_takes_under_100_bytes_and_gives_them_back() {
     }
 }
 
+fn a_crowd_of_tasks_gives_its_memory_back_although_a_few_live_on() {
+    const CROWD: usize = 100_000;
+    for kind in ["plain", "unique", "when_idle", "lane", "child token"] {
+        let (scheduler, cancel, clock) = manual();
+        let add = |number: usize| {
+            let token = if kind == "child token" { cancel.child() } else { cancel.clone() };
+            let task = scheduler.task(&token, number.to_string());
+            let task = match kind {
+                "unique" => task.after(HOUR).unique(OnDuplicate::Keep),
+                "when_idle" => task.when_idle(HOUR, HOUR).until(clock.wall() + HOUR),
+                "lane" => task.when_idle(HOUR + secs(number as u64), HOUR).lane(number.to_string()),
+                _ => task.after(HOUR),
+            };
+            task.spawn(|_| Ok(())).unwrap()
+        };
+        let mut tasks = Vec::with_capacity(CROWD);
+        let peak = growth(|| {
+            tasks.extend((0..CROWD).map(add));
+            clock.advance(secs(1));
+        });
+        let given_back = growth(|| {
+            // The first and the last live on, and some in between.
+            for (number, task) in tasks.drain(..).enumerate() {
+                assert!(number % 3333 == 0 || task.cancel());
+            }
+        });
+        let kept = peak + given_back;
+        assert!(kept < peak / 20, "{kind}: {kept} bytes kept of {peak}");
+    }
+}
+
 fn endless_use_of_one_token_and_one_scheduler_keeps_nothing() {
     let (scheduler, root, clock) = manual();
     scheduler.task(&root, "anchor").after(Duration::MAX).spawn(|_| Ok(())).unwrap();
@@ -111,6 +142,7 @@ fn main() {
     let checks = [
         receivers_that_are_dropped_while_nothing_happens_keep_a_few_megabytes_at_most,
         tracking_a_request_and_a_quiet_checkpoint_allocate_nothing,
+        a_crowd_of_tasks_gives_its_memory_back_although_a_few_live_on,
         a_pending_timer_takes_under_100_bytes_and_gives_them_back,
         endless_use_of_one_token_and_one_scheduler_keeps_nothing,
         threads_and_pacers_that_have_gone_leave_nothing_behind,

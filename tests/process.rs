@@ -3,6 +3,7 @@
 
 #![cfg(target_os = "linux")]
 
+use std::cell::Cell;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -10,7 +11,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, fs, thread};
 
-use offpeak::{CancelToken, Context, Error, Outcome, Scheduler};
+use offpeak::{CancelToken, Context, Error, Outcome, Scheduler, TaskHandle};
 use rustix::process::{Pid, Resource, Rlimit, Signal, Uid, geteuid, kill_process, setrlimit};
 use support::process::{assert_gone, child, sleeps_of, thread_names};
 use support::{PATIENCE, ms, secs};
@@ -45,13 +46,59 @@ fn threads_start_when_needed_and_are_gone_after_drop() {
 
 #[test]
 fn finished_threads_are_joined_without_a_call_to_wait() {
+    thread_local!(static LOCAL: Cell<Option<SlowDrop>> = const { Cell::new(None) });
+    struct SlowDrop(mpsc::Sender<()>, mpsc::Receiver<()>);
+    impl Drop for SlowDrop {
+        fn drop(&mut self) {
+            self.0.send(()).unwrap();
+            let _ = self.1.recv();
+        }
+    }
     alone(|scheduler, cancel| {
+        // A thread that is neither joined nor detached keeps its stack.
         let mappings = || fs::read_to_string("/proc/self/maps").unwrap().lines().count();
         let before = mappings();
         for _ in 0..2000 {
             scheduler.schedule(&cancel, "a", ZERO, ZERO, |_| Ok(())).unwrap().wait();
         }
         assert!(mappings() < before + 500, "from {before} mappings to {}", mappings());
+
+        // If the second thread detached the first, `wait` would not know that the first is still there.
+        let ((exiting, is_exiting), (release, released)) = (mpsc::channel(), mpsc::channel());
+        let first = |_: &Context| {
+            LOCAL.set(Some(SlowDrop(exiting, released)));
+            Ok(())
+        };
+        scheduler.schedule(&cancel, "first", ZERO, ZERO, first).unwrap();
+        is_exiting.recv().unwrap();
+        scheduler.schedule(&cancel, "second", ZERO, ZERO, |_| Ok(())).unwrap().wait();
+        assert!(scheduler.shutdown_timeout(ms(300)).is_err());
+        drop(release);
+        scheduler.shutdown();
+    });
+}
+
+#[test]
+fn cancelling_one_waiter_behind_a_long_request_does_not_wake_the_rest() {
+    alone(|scheduler, cancel| {
+        let request = scheduler.request();
+        let add = |name| scheduler.schedule(&cancel, name, ZERO, HOUR, |_| Ok(())).unwrap();
+        let (leaving, staying) =
+            ([(); 100].map(|()| add("leaves")), [(); 50].map(|()| add("stays")));
+        let sleeps_after = |tasks: &[TaskHandle], threads_left| {
+            for (task, gone) in tasks.iter().zip(1..) {
+                task.cancel();
+                while scheduler.stats().threads > threads_left + tasks.len() - gone {
+                    thread::yield_now();
+                }
+            }
+            sleeps_of("stays")
+        };
+        // The first half gives every thread time to start.
+        let (before, after) = (sleeps_after(&leaving[..50], 100), sleeps_after(&leaving[50..], 50));
+        assert!(after - before < 500, "{} sleeps", after - before);
+        drop(request);
+        assert!(staying.iter().all(|task| task.wait() == Outcome::Completed));
     });
 }
 
@@ -74,7 +121,8 @@ fn no_thread_wakes_while_nothing_is_due_or_no_worker_is_free() {
         // Under an emulator, threads also sleep many times as they start.
         let (before, after) = (sleeps_after(100), sleeps_after(500));
         let sleeps = (after.0 - before.0, after.1 - before.1);
-        assert!(sleeps.0 < 20 && sleeps.1 < 10, "{sleeps:?}");
+        assert!(sleeps.0 < 20, "{sleeps:?}");
+        assert!(sleeps.1 < 10, "{sleeps:?}");
         cancel.cancel();
     });
 }
@@ -105,15 +153,16 @@ fn a_refused_thread_is_an_error_and_loses_no_accepted_task() {
         refuse_threads(false);
         scheduler.task(&cancel, "keeps a worker").after(HOUR).spawn(|_| Ok(())).unwrap();
         refuse_threads(true);
-        // The one worker can have no stand-in, even while it waits for another task.
+        // There can be no second worker, so the one runs each child itself, but no other parent.
         let parent = |ctx: &Context| {
+            assert_eq!(ctx.scheduler().stats().running, 1);
             let child = ctx.scheduler().task(ctx.cancel_token(), "child").after(ms(1));
             assert_eq!(child.when_idle(ZERO, HOUR).spawn(|_| Ok(()))?.wait(), Outcome::Completed);
             Ok(())
         };
         let add =
             |_| scheduler.task(&cancel, "parent").when_idle(ZERO, HOUR).spawn(parent).unwrap();
-        for task in Vec::from_iter((0..10).map(add)) {
+        for task in Vec::from_iter((0..40).map(add)) {
             assert_eq!(task.wait_timeout(PATIENCE), Some(Outcome::Completed));
         }
         assert_eq!(scheduler.stats().threads, 1);

@@ -71,6 +71,10 @@ impl SchedulerBuilder {
     /// The most workers that run timed tasks at once. They start on demand and retire after 10 s
     /// unused, so this is set by how many runs may block, not by the number of cores. Default: 64.
     ///
+    /// A run that [waits for a task](crate::TaskHandle::wait) does not count, but keeps its thread. Once three
+    /// times this many threads are in runs, only tasks that somebody waits for are started, and those ahead
+    /// of them in their lanes. That bounds the threads at four times this many, plus the depth of the waits.
+    ///
     /// Zero is logged as a warning, and taken as one.
     pub fn max_workers(mut self, workers: usize) -> Self {
         if workers == 0 {

@@ -1,4 +1,4 @@
-//! The caller's hold on a task.
+//! The public handle of one task.
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub struct TaskHandle {
 }
 
 impl TaskHandle {
-    /// The ledger must already count this handle.
+    /// The store must already count this handle.
     #[inline]
     pub(crate) fn new(engine: &Arc<Engine>, id: TaskId) -> Self {
         Self { engine: engine.clone(), id }
@@ -53,7 +53,8 @@ impl TaskHandle {
     /// Blocks until the task has ended and its closure has been dropped.
     ///
     /// A run that calls this gives up its worker's place and its idle turn meanwhile, but keeps its
-    /// [lane](crate::TaskBuilder::lane): it must not wait for a task in the same one.
+    /// [lane](crate::TaskBuilder::lane): it must not wait for a task in the same one. It also keeps its
+    /// thread: see [`max_workers`](crate::SchedulerBuilder::max_workers) for what bounds those.
     ///
     /// # Panics
     ///
@@ -74,17 +75,17 @@ impl TaskHandle {
         self.engine.wait_for_task(self.id, Deadline::after(Instant::now(), timeout))
     }
 
-    /// Holds the task until [`resume`](Self::resume): no run starts, even at its cap, and a run in
+    /// Holds the task until [`resume`](Self::resume): no run starts, even at `max_wait`, and a run in
     /// progress blocks at its next [`checkpoint`](crate::Context::checkpoint). `until` and
     /// `skip_if_late` still apply. Returns false if the task has finished or been cancelled.
     pub fn pause(&self) -> bool {
-        self.engine.steer(|store, _| store.set_paused(self.id.key, true))
+        self.engine.lock().store.set_paused(self.id.key, true)
     }
 
     /// Undoes [`pause`](Self::pause). Slots that were missed meanwhile merge into one run. Returns
     /// false if the task has finished or been cancelled.
     pub fn resume(&self) -> bool {
-        self.engine.steer(|store, _| store.set_paused(self.id.key, false))
+        self.engine.lock().store.set_paused(self.id.key, false)
     }
 
     /// Makes the task due now, without waiting for idle. Its lane and a pause still hold it.
@@ -93,13 +94,15 @@ impl TaskHandle {
     /// [`times`](crate::TaskBuilder::times) and leaves the grid alone. Returns false if the task has
     /// no run left to give.
     pub fn run_now(&self) -> bool {
-        self.engine.steer(|store, now| store.run_now(self.id.key, now))
+        let mut state = self.engine.lock();
+        let now = state.now();
+        state.store.run_now(self.id.key, now)
     }
 
     /// The task as it is now.
     #[must_use]
     pub fn info(&self) -> TaskInfo {
-        self.engine.lock().store.info(self.id.key, self.engine.clock().read())
+        self.engine.lock().store.info(self.id.key, self.engine.env.clock.read())
     }
 }
 

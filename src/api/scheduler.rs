@@ -1,4 +1,4 @@
-//! The front door.
+//! The scheduler's public handle.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 use super::{Context, SchedulerBuilder, TaskBuilder, TaskHandle};
-use crate::cancel::{CancelPair, CancelToken};
+use crate::cancel::{CancelToken, Control};
 use crate::load::{Kind, RequestGuard, wait};
 use crate::pacing::Pacer;
-use crate::pacing::control::Control;
-use crate::runtime::{Engine, Once};
-use crate::types::error::{Error, ShutdownTimeout, TaskResult, WaitError};
+use crate::runtime::Engine;
+use crate::tasks::Job;
+use crate::types::error::{Cancelled, Error, ShutdownTimeout, TaskResult, WaitError};
 use crate::types::events::Event;
-use crate::types::info::{TaskId, TaskInfo};
+use crate::types::info::{StartReason, TaskId, TaskInfo};
 use crate::types::stats::Stats;
 use crate::util::event_count::Deadline;
 
@@ -139,9 +139,13 @@ impl Scheduler {
         quiet: Duration,
         max_wait: Duration,
     ) -> Result<(), WaitError> {
-        let engine = &self.engine;
-        let cancel = CancelPair([cancel, &engine.pacing.closing]);
-        wait::wait_for_idle(&engine.activity, cancel, quiet, engine.clock().now() + max_wait)
+        let Engine { env, activity, .. } = &*self.engine;
+        let control = Control::new(cancel.clone());
+        match wait::wait_for_idle(activity, &control, quiet, env.clock.now() + max_wait) {
+            Ok(StartReason::Idle | StartReason::Due) => Ok(()),
+            Ok(StartReason::MaxWait) => Err(WaitError::MaxWaitElapsed),
+            Err(Cancelled) => Err(WaitError::Cancelled),
+        }
     }
 
     /// Runs `task` once, when the server is [idle](Self::wait_for_idle) or `max_wait` has passed, and
@@ -167,7 +171,7 @@ impl Scheduler {
     where
         F: FnOnce(&Context) -> TaskResult + Send + 'static,
     {
-        let (name, job) = (name.into().into(), Box::new(Once(task)));
+        let (name, job) = (name.into().into(), Job::once(task));
         let id = self.engine.schedule(cancel, name, quiet, max_wait, job)?;
         Ok(TaskHandle::new(&self.engine, id))
     }
@@ -187,7 +191,7 @@ impl Scheduler {
     /// A checkpoint for work on a thread of your own. It is cancelled by `cancel` and by shutdown.
     #[must_use]
     pub fn pacer(&self, cancel: &CancelToken) -> Pacer {
-        Pacer::new(self.engine.pacing.clone(), Arc::new(Control::new(cancel.clone(), false)))
+        Pacer::new(self.engine.pacing.clone(), Arc::new(Control::new(cancel.clone())))
     }
 
     /// Cancels a task, as [`TaskHandle::cancel`] does. Returns false if it had already finished or
@@ -199,7 +203,7 @@ impl Scheduler {
 
 /// # Seeing what goes on
 impl Scheduler {
-    /// The newest live [unique](TaskBuilder::unique) task of this name, in constant time.
+    /// The newest live [unique](TaskBuilder::unique) task of this name, in logarithmic time.
     #[must_use]
     pub fn find(&self, name: impl AsRef<str>) -> Option<TaskHandle> {
         let name = name.as_ref();
@@ -214,8 +218,7 @@ impl Scheduler {
     /// during the call may or may not be in it.
     #[must_use]
     pub fn tasks(&self) -> Vec<TaskInfo> {
-        let page = |page| self.engine.lock().store.page(page, self.engine.clock().read());
-        let mut tasks: Vec<_> = (0..).map_while(page).flatten().collect();
+        let mut tasks = self.engine.scan(|store, key, now| Some(store.info(key, now)));
         tasks.sort_unstable_by_key(|task| task.id);
         tasks
     }
@@ -242,7 +245,7 @@ impl Scheduler {
     /// next event that it gets, or the end of the stream, [`Event::Lost`] has told it how many.
     #[must_use]
     pub fn events(&self) -> Receiver<Event> {
-        self.engine.events()
+        self.engine.lock().store.readers.add()
     }
 }
 
@@ -262,23 +265,25 @@ impl Scheduler {
     ///
     /// It cancels nothing, so an endless task blocks it. The scheduler is still usable afterwards.
     pub fn wait(&self) {
-        let _ = self.engine.join(Deadline::NONE);
+        self.engine.join();
     }
 
     /// Cancels every task and pacer, then [waits](Self::wait). New tasks are refused from now on, and
     /// [`wait_for_idle`](Self::wait_for_idle) is cancelled. The caller's tokens are not.
     pub fn shutdown(&self) {
-        let _ = self.engine.shutdown(Deadline::NONE);
+        self.engine.shutdown();
     }
 
-    /// As [`shutdown`](Self::shutdown), but waits at most `limit`, in real time.
+    /// As [`shutdown`](Self::shutdown), but waits at most `limit`, in real time. That includes the
+    /// destructors of closures and of the threads' thread-locals, which run on other threads. If no run is
+    /// in progress, those get at least 100 ms.
     ///
     /// # Errors
     ///
     /// [`ShutdownTimeout`], with the names of the tasks still running. A later `shutdown` still joins
     /// them, but dropping the scheduler does not wait again.
     pub fn shutdown_timeout(&self, limit: Duration) -> Result<(), ShutdownTimeout> {
-        self.engine.shutdown(Deadline::after(Instant::now(), limit))
+        self.engine.shutdown_timeout(limit)
     }
 }
 

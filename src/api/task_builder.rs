@@ -11,11 +11,11 @@ use fastrand::Rng;
 
 use super::{Context, TaskHandle};
 use crate::cancel::CancelToken;
-use crate::runtime::{self, BoxedJob, Engine};
+use crate::runtime::Engine;
 use crate::schedule::options::{OnDuplicate, Repeat, Start, TaskOptions, WhenIdle};
 use crate::schedule::plan::Plan;
 use crate::schedule::retry::Retry;
-use crate::tasks::NewTask;
+use crate::tasks::{Job, NewTask};
 use crate::types::error::{Error, TaskResult};
 use crate::types::name::Name;
 use crate::util::time::Moment;
@@ -93,7 +93,7 @@ impl<'a> TaskBuilder<'a, OneShot> {
     where
         F: FnOnce(&Context) -> TaskResult + Send + 'static,
     {
-        self.add(Box::new(runtime::Once(task)))
+        self.add(Job::once(task))
     }
 }
 
@@ -109,7 +109,7 @@ impl TaskBuilder<'_, Repeating> {
     where
         F: FnMut(&Context) -> TaskResult + Send + 'static,
     {
-        self.add(Box::new(runtime::Repeating(task)))
+        self.add(Job::repeating(task))
     }
 }
 
@@ -173,7 +173,7 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
         self.set(runs.into(), |rare| &mut rare.options.times)
     }
 
-    /// Lets nothing start after `time` on the wall clock: not a run at its cap, and not a retry. The
+    /// Lets nothing start after `time` on the wall clock: not a run at `max_wait`, and not a retry. The
     /// task ends as soon as it has no run left before then.
     pub fn until(self, time: impl Into<Option<SystemTime>>) -> Self {
         self.set(time.into(), |rare| &mut rare.options.until)
@@ -236,11 +236,11 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     }
 
     #[inline]
-    fn add(self, job: BoxedJob) -> Result<TaskHandle, Error> {
+    fn add(self, job: Job) -> Result<TaskHandle, Error> {
         let Self { engine, cancel, name, start, rare, .. } = self;
         let (due, plan) = match (start, rare) {
             (Start { after, at: None }, None) => {
-                (Moment::Mono(engine.clock().now() + after.unwrap_or_default()), None)
+                (Moment::Mono(engine.env.clock.now() + after.unwrap_or_default()), None)
             }
             (start, rare) => resolve(engine, start, rare)?,
         };
@@ -255,7 +255,7 @@ fn resolve(
     start: Start,
     rare: Option<Box<RareOptions>>,
 ) -> Result<(Moment, Option<Box<Plan>>), Error> {
-    let now = engine.clock().read();
+    let now = engine.env.clock.read();
     let Some(RareOptions { repeat, options }) = rare.map(|rare| *rare) else {
         return Ok((now.or_later(start.slot(now)?.unwrap_or(Moment::Mono(now.mono))), None));
     };

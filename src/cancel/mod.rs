@@ -13,6 +13,7 @@
 //!
 //! Lock order: [`Family::marking`], the tree, an event count.
 
+mod control;
 mod tree;
 mod watch;
 
@@ -21,15 +22,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
+pub(crate) use control::Control;
 pub(crate) use tree::Watcher;
 use tree::{Brackets, Tree, UNMARKED};
 pub(crate) use watch::{Callbacks, Watch};
 pub use watch::{CancelReceiver, OnCancel};
 
-use crate::clock::{self, Clock};
-use crate::util::event_count::{Deadline, EventCount, Listener};
+use crate::clock;
+use crate::util::event_count::{Deadline, EventCount};
 use crate::util::sync::{AtomicU64, Mutex};
-use crate::util::time::Time;
 
 /// A signal to stop, shared by all the work that should stop together.
 ///
@@ -175,6 +176,12 @@ impl CancelToken {
         OnCancel::new(None)
     }
 
+    pub(crate) fn already_cancelled() -> Self {
+        let token = Self::new();
+        token.cancel();
+        token
+    }
+
     /// Cancels the token and wakes its sleepers, but leaves its callbacks for the caller to run.
     pub(crate) fn cancel_without_callbacks(&self, callbacks: &mut Callbacks) {
         let Node { family, brackets, .. } = &*self.0;
@@ -228,24 +235,5 @@ impl fmt::Debug for CancelToken {
 impl Drop for Node {
     fn drop(&mut self) {
         self.family.tree.lock().remove(self.brackets);
-    }
-}
-
-/// The tokens that cut a wait short: the caller's own, and the scheduler's for shutdown.
-#[derive(Clone, Copy)]
-pub(crate) struct CancelPair<'a>(pub(crate) [&'a CancelToken; 2]);
-
-impl CancelPair<'_> {
-    #[inline]
-    pub(crate) fn any(self) -> bool {
-        self.0.iter().any(|token| token.is_cancelled())
-    }
-
-    /// Sleeps until the listener's event is notified, `clock` shows `until` or a token is cancelled.
-    pub(crate) fn sleep(self, clock: &Clock, listener: &Listener, until: Time) {
-        let watches = self.0.map(|token| token.watch(Watcher::Notify(listener.event().clone())));
-        if watches.iter().all(Result::is_ok) {
-            clock.sleep(listener, until);
-        }
     }
 }

@@ -31,6 +31,10 @@ impl Drop for Watch {
 pub(crate) struct Callbacks(pub(super) Vec<Callback>);
 
 impl Callbacks {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn run(self) {
         for callback in self.0 {
             if let Err(message) = contain::catch(callback) {

@@ -21,7 +21,7 @@ pub struct RequestGuard {
 impl RequestGuard {
     #[inline]
     pub(crate) fn new(activity: Arc<Activity>, kind: Kind) -> Self {
-        let epoch = activity.counter(kind).start(&activity.clock);
+        let epoch = activity.counter(kind).start(&activity.env.clock);
         Self { activity, kind, epoch }
     }
 }

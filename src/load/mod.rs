@@ -9,16 +9,18 @@ mod stopwatch;
 pub(crate) mod wait;
 mod word;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use counter::Counter;
 pub use guard::RequestGuard;
 use idle::Traffic;
 pub(crate) use snapshot::{OldRequests, Snapshot};
+use wait::IdleQueue;
 pub(crate) use word::Waiters;
 use word::{Epoch, Word};
 
-use crate::clock::Clock;
+use crate::environment::Environment;
 use crate::util::contain::log_safely;
 use crate::util::event_count::EventCount;
 use crate::util::time::Time;
@@ -42,30 +44,32 @@ pub(crate) struct Version([Word; 2]);
 pub(crate) struct Activity {
     full: Counter,
     light: Counter,
-    pub(crate) clock: Clock,
+    pub(crate) env: Arc<Environment>,
     created: Time,
     sleepers: EventCount,
     workers: EventCount,
     pacers: EventCount,
+    idle_queue: IdleQueue,
 }
 
 impl Activity {
     /// A request is old once it has been in flight for `patience`.
-    pub(crate) fn new(clock: Clock, patience: Duration) -> Self {
+    pub(crate) fn new(env: Arc<Environment>, patience: Duration) -> Self {
         Self {
             full: Counter::new(patience),
             light: Counter::new(patience),
-            created: clock.now(),
-            clock,
+            created: env.clock.now(),
+            env,
             sleepers: EventCount::default(),
             workers: EventCount::default(),
             pacers: EventCount::default(),
+            idle_queue: IdleQueue::default(),
         }
     }
 
     #[inline]
     pub(crate) fn request_started(&self) {
-        self.full.start(&self.clock);
+        self.full.start(&self.env.clock);
     }
 
     #[inline]
@@ -77,13 +81,16 @@ impl Activity {
     /// deadline is not among them: an end only moves it later.
     #[inline]
     fn end(&self, kind: Kind, epoch: Option<Epoch>) {
-        let Some(ended) = self.counter(kind).end(epoch, &self.clock) else {
+        let Some(ended) = self.counter(kind).end(epoch, &self.env.clock) else {
             return unmatched_end();
         };
         for waiters in Waiters::ALL {
             if ended.wakes(waiters) {
                 self.event(waiters).notify_all();
             }
+        }
+        if ended.wakes(Waiters::Sleepers) {
+            self.idle_queue.notify_first();
         }
     }
 
@@ -125,7 +132,7 @@ impl Activity {
 
     /// How long there has been a request in flight at every moment.
     pub(crate) fn busy_for(&self) -> Duration {
-        self.full.busy_for(&self.clock)
+        self.full.busy_for(&self.env.clock)
     }
 }
 
@@ -139,8 +146,8 @@ impl Activity {
     /// Taking a snapshot is what dates the requests in flight.
     pub(crate) fn snapshot(&self, now: Time) -> (Snapshot, Version) {
         let mut snapshot = Snapshot::default();
-        let full = self.full.describe(now, &self.clock, &mut snapshot);
-        let light = self.light.describe(now, &self.clock, &mut snapshot);
+        let full = self.full.describe(now, &self.env.clock, &mut snapshot);
+        let light = self.light.describe(now, &self.env.clock, &mut snapshot);
         (snapshot, Version([full, light]))
     }
 

@@ -7,6 +7,7 @@ use support::{ms, us};
 
 use super::*;
 use crate::ManualClock;
+use crate::clock::Clock;
 
 const PATIENCE: Duration = ms(50);
 
@@ -18,7 +19,8 @@ struct Rig {
 impl Rig {
     fn new(patience: Duration) -> Self {
         let clock = ManualClock::new();
-        let activity = Arc::new(Activity::new(Clock::new(Some(clock.clone())), patience));
+        let env = Arc::new(Environment::new(Clock::new(Some(clock.clone()))));
+        let activity = Arc::new(Activity::new(env, patience));
         Self { clock, activity }
     }
 
@@ -28,7 +30,7 @@ impl Rig {
 
     fn snapshot_after(&self, time: Duration) -> Snapshot {
         self.clock.jump(time);
-        self.activity.snapshot(self.activity.clock.now()).0
+        self.activity.snapshot(self.activity.env.clock.now()).0
     }
 
     /// Whether there are young and old requests.
@@ -150,7 +152,7 @@ fn a_request_that_is_dated_before_it_starts_the_stopwatch_does_not_leave_it_runn
     let _request = rig.old_request();
     rig.activity.set_timed(true);
     // The second half of the request's start, by a thread that had lost the core.
-    rig.activity.full.stopwatch.start(&rig.activity.clock);
+    rig.activity.full.stopwatch.start(&rig.activity.env.clock);
     assert_eq!(rig.snapshot_after(ms(5)).undated_time, Duration::ZERO);
 }
 

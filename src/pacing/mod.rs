@@ -5,7 +5,6 @@
 //!
 //! Lock order: the pacing state, then a counter's cohorts, then an event count.
 
-pub(crate) mod control;
 mod controller;
 mod local;
 mod meter;
@@ -23,7 +22,8 @@ use local::{Local, Step};
 pub use pacer::Pacer;
 use state::{Locked, State};
 
-use crate::cancel::{CancelPair, CancelToken};
+use crate::cancel::CancelToken;
+use crate::environment::Environment;
 use crate::load::{Activity, Version, Waiters};
 use crate::threads::spawner::Spawner;
 use crate::util::event_count::EventCount;
@@ -36,9 +36,8 @@ const YIELDS: usize = 3;
 
 /// What the pacers of one scheduler have in common.
 pub(crate) struct Pacing {
+    env: Arc<Environment>,
     activity: Arc<Activity>,
-    /// Cancelled by shutdown.
-    pub(crate) closing: CancelToken,
     pub(crate) spawner: Arc<Spawner>,
     policy: Policy,
     state: Mutex<State>,
@@ -52,16 +51,17 @@ pub(crate) struct Pacing {
 #[derive(Clone, Copy)]
 enum OnHold<'a> {
     /// Pause, but not beyond a cancel.
-    Pause(CancelPair<'a>),
+    Pause(&'a CancelToken),
     Return,
 }
 
 impl Pacing {
     pub(crate) fn new(activity: Arc<Activity>, policy: Policy) -> Self {
-        let state = State::new(policy, activity.clock.clone());
+        let env = activity.env.clone();
+        let state = State::new(policy, env.clock.clone());
         Self {
+            env,
             activity,
-            closing: CancelToken::new(),
             spawner: Arc::default(),
             policy,
             state: Mutex::new(state),
@@ -71,17 +71,16 @@ impl Pacing {
     }
 
     pub(crate) fn total_paused(&self) -> Duration {
-        self.state.lock().controller.total_paused(self.activity.clock.now())
+        self.state.lock().controller.total_paused(self.env.clock.now())
     }
 
-    /// A task is due `at`, and every worker is taken.
-    pub(crate) fn note_backlog(&self, at: Time) {
-        self.backlog_from.fetch_min(at.nanos(), Relaxed);
-    }
-
-    /// A worker has found nothing to do.
-    pub(crate) fn clear_backlog(&self) {
-        self.backlog_from.store(Time::NEVER.nanos(), Relaxed);
+    /// Notes from when a task is due that no worker is free for.
+    #[inline]
+    pub(crate) fn set_backlog(&self, from: Time) {
+        // A store would take the cache line from the threads that checkpoint.
+        if self.backlog_from.load(Relaxed) != from.nanos() {
+            self.backlog_from.store(from.nanos(), Relaxed);
+        }
     }
 
     fn next_key(&self) -> u64 {
@@ -97,7 +96,7 @@ impl Pacing {
     /// Begins the calling thread's next step, if its permit still holds.
     #[inline]
     fn use_permit(&self, task: TaskKey) -> bool {
-        let now = self.activity.clock.now();
+        let now = self.env.clock.now();
         let use_permit = |local: &mut Local| match &mut local.step {
             Some(Step { start, task: permitted, permit, version })
                 if *permitted == task
@@ -145,7 +144,7 @@ impl Pacing {
                     self.yield_core(version);
                 }
                 (Decision::Pause(_), OnHold::Return) => return None,
-                (Decision::Pause(wake), OnHold::Pause(cancel)) => {
+                (Decision::Pause(wake), OnHold::Pause(token)) => {
                     let listener = match request_end.take() {
                         Some(listener) if wake.on_request_end => listener,
                         None if wake.on_request_end => {
@@ -157,8 +156,8 @@ impl Pacing {
                     };
                     state.sleep_on(thread, listener.event());
                     drop(state);
-                    cancel.sleep(&self.activity.clock, &listener, wake.at);
-                    if cancel.any() {
+                    self.env.sleep(token, &listener, wake.at);
+                    if self.env.is_cancelled(token) {
                         self.lock(Some(thread)).suspend(thread);
                         return None;
                     }

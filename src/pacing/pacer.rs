@@ -6,10 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::control::Control;
 use super::controller::TaskKey;
 use super::{OnHold, Pacing};
-use crate::cancel::{CancelPair, CancelToken};
+use crate::cancel::{CancelToken, Control};
 use crate::types::error::Cancelled;
 use crate::util::event_count::EventCount;
 
@@ -79,15 +78,14 @@ impl Pacer {
         if !control.is_paused() && pacing.use_permit(*task) {
             return Ok(());
         }
-        let clock = &pacing.activity.clock;
-        let _registration = clock.register_caller();
+        let _registration = pacing.env.clock.register_caller();
         loop {
             if control.is_paused() {
                 pacing.end_step();
-                control.wait_while_paused(clock, self.cancel());
+                control.wait_while_paused(&pacing.env);
                 self.check()?;
             }
-            self.consult(OnHold::Pause(self.cancel()));
+            self.consult(OnHold::Pause(self.token()));
             self.check()?;
             if !control.is_paused() {
                 return Ok(());
@@ -128,22 +126,23 @@ impl Pacer {
     #[inline]
     #[must_use]
     pub fn is_cancelled(&self) -> bool {
-        self.cancel().any()
+        self.0.pacing.env.is_cancelled(self.token())
     }
 
+    #[inline]
     pub(crate) fn token(&self) -> &CancelToken {
         &self.0.control.token
     }
 
     pub(crate) fn sleep(&self, duration: Duration) -> Result<(), Cancelled> {
         let pacing = &self.0.pacing;
-        let clock = &pacing.activity.clock;
+        let clock = &pacing.env.clock;
         let until = clock.now() + duration;
         if !pacing.policy.is_part_of_step(duration) {
             pacing.end_step();
         }
         while !self.is_cancelled() && clock.now() < until {
-            self.cancel().sleep(clock, &EventCount::default().listen(), until);
+            pacing.env.sleep(self.token(), &EventCount::default().listen(), until);
         }
         self.check()
     }
@@ -166,11 +165,6 @@ impl Pacer {
     #[inline]
     fn check(&self) -> Result<(), Cancelled> {
         if self.is_cancelled() { Err(Cancelled) } else { Ok(()) }
-    }
-
-    #[inline]
-    fn cancel(&self) -> CancelPair<'_> {
-        CancelPair([self.token(), &self.0.pacing.closing])
     }
 }
 

@@ -47,7 +47,7 @@ impl<'a> Locked<'a> {
         backlog_from: Time,
         caller: Option<ThreadKey>,
     ) -> Self {
-        let now = activity.clock.now();
+        let now = activity.env.clock.now();
         let (load, version) = activity.snapshot(now);
         state.controller.observe(now, load, now >= backlog_from);
         state.meter.caller = caller;
@@ -116,7 +116,7 @@ impl Drop for Locked<'_> {
                 event.notify_all();
             }
         }
-        self.activity.set_timed(!self.threads.is_empty() && !self.activity.clock.is_manual());
+        self.activity.set_timed(!self.threads.is_empty() && !self.activity.env.clock.is_manual());
     }
 }
 

@@ -5,13 +5,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::own_thread::OwnThread;
 use super::scope::Inside;
-use super::worker::DedicatedThread;
-use super::{BoxedJob, Engine, Locked};
-use crate::cancel::CancelToken;
-use crate::pacing::control::Control;
+use super::{Engine, Locked};
+use crate::cancel::{CancelToken, Control};
 use crate::schedule::options::OnDuplicate;
-use crate::tasks::{GroupKey, NewTask, Runner, Teardown};
+use crate::tasks::{GroupKey, Job, NewTask, Runner, Teardown};
 use crate::types::error::Error;
 use crate::types::info::TaskId;
 use crate::types::name::Name;
@@ -25,11 +24,10 @@ impl Engine {
         name: Name,
         quiet: Duration,
         max_wait: Duration,
-        job: BoxedJob,
+        job: Job,
     ) -> Result<TaskId, Error> {
-        let now = self.clock().now();
-        let control = Arc::new(Control::new(cancel.child(), false));
-        let hurry = CancelToken::new();
+        let now = self.env.clock.now();
+        let control = Arc::new(Control::new(cancel.child()));
 
         let mut state = self.lock();
         let group = state.join_group(&control.token, |state| {
@@ -37,14 +35,13 @@ impl Engine {
             if state.store.live(Runner::OwnThread) >= self.max_threads {
                 return Err(Error::TooManyThreads { limit: self.max_threads });
             }
-            let (id, control, hurry) = (state.store.next_id(), control.clone(), hurry.clone());
-            let thread =
-                DedicatedThread { id, control, hurry, quiet, max_deadline: now + max_wait };
-            state.spawn(&name, |engine| thread.attend(engine)).map_err(Error::ThreadRefused)
+            let (id, control) = (state.store.next_id(), control.clone());
+            let thread = OwnThread { id, control, quiet, max_deadline: now + max_wait };
+            state.spawn(&name, |engine| thread.run(engine)).map_err(Error::ThreadRefused)
         })?;
         let new = NewTask { name, job, due: Moment::Mono(now), plan: None };
         let id = state.store.add(new, Runner::OwnThread, group);
-        state.store.attend(id.key, control, hurry);
+        state.store.set_control(id.key, control);
         Ok(id)
     }
 
@@ -52,39 +49,35 @@ impl Engine {
     pub(crate) fn add(
         self: &Arc<Self>,
         cancel: &CancelToken,
-        new: NewTask<BoxedJob>,
+        new: NewTask,
     ) -> Result<TaskId, Error> {
         let mut state = self.lock();
-        if let (Moment::Mono(due), None) = (new.due, &new.plan) {
-            // Nothing but its deadline matters, which spares reading the clock again.
-            let group = state.join_group(cancel, |state| state.find_worker(0))?;
-            let id = state.store.add(new, Runner::Worker, group);
-            state.wake_worker(due);
-            return Ok(id);
-        }
-
-        let now = state.now();
-        state.store.note_clock(now);
         let unique = new.plan.as_ref().and_then(|plan| plan.options.unique);
-        if unique == Some(OnDuplicate::Keep)
-            && !cancel.is_cancelled()
-            && let Some(duplicate) = state.store.merge(&new.name, now)
-        {
-            return Ok(state.store.add_handle(duplicate));
+        if new.plan.is_some() {
+            // The plan was made by the present wall clock, so the store must learn of any step up to now.
+            let now = state.now();
+            if unique == Some(OnDuplicate::Keep)
+                && !cancel.is_cancelled()
+                && let Some(duplicate) = state.store.merge(&new.name, now)
+            {
+                return Ok(state.store.add_handle(duplicate));
+            }
         }
         let replaces = unique == Some(OnDuplicate::Replace);
         let leaving = usize::from(replaces && state.store.has_waiting(&new.name));
         let group = state.join_group(cancel, |state| state.find_worker(leaving))?;
         let id = state.store.add(new, Runner::Worker, group);
-        let replaced = if replaces { state.store.replace(id.key) } else { Vec::new() };
-        state.ensure_worker(now);
-        drop(state);
-        self.tear_down_all(replaced);
+        if replaces {
+            let replaced = state.store.replace(id.key);
+            drop(state);
+            self.tear_down_all(replaced);
+        }
         Ok(id)
     }
 
-    /// The thread is inside all of the tasks from the start, as only it can end any of them.
-    fn tear_down_all(self: &Arc<Self>, mut teardowns: Vec<Teardown<BoxedJob>>) {
+    /// The thread counts as inside all of the tasks from the start. No other thread can end them, so a
+    /// destructor that calls `wait` must not wait for them.
+    fn tear_down_all(self: &Arc<Self>, mut teardowns: Vec<Teardown>) {
         let mut inside: Vec<_> = teardowns.iter().map(|next| Inside::enter(next.id)).collect();
         while let Some(teardown) = teardowns.pop() {
             drop(inside.pop());
@@ -104,14 +97,17 @@ impl Locked<'_> {
         if self.store.closed {
             return Err(Error::ShutDown);
         }
-        let Some(group) = self.store.join_group(token) else {
+        let Some(group) = self.store.groups.open(token) else {
             return Err(Error::Cancelled);
         };
-        prepare(self).inspect_err(|_| self.store.abandon(group))?;
+        if let Err(error) = prepare(self) {
+            self.store.groups.close_if_empty(group);
+            return Err(error);
+        }
         Ok(group)
     }
 
-    /// `leaving` live tasks make way for the new one.
+    /// `leaving` is the number of live tasks that the new one replaces.
     #[inline]
     fn check_room(&self, leaving: usize) -> Result<(), Error> {
         let limit = self.engine.max_tasks;
@@ -125,7 +121,7 @@ impl Locked<'_> {
     #[inline]
     fn find_worker(&mut self, leaving: usize) -> Result<(), Error> {
         self.check_room(leaving)?;
-        if self.pool.is_empty() {
+        if self.pool.size() == 0 {
             self.spawn_worker().map_err(Error::ThreadRefused)?;
         }
         Ok(())

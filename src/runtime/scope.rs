@@ -1,23 +1,23 @@
 //! What the calling thread is in the middle of, so that a call back in never waits for itself.
 //!
 //! A thread that is exiting may have lost this record, and can still run users' destructors for
-//! thread-locals. It then counts as one of our own threads with no task in hand.
+//! thread-locals. It then counts as one of our own threads that is inside no task.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::Engine;
+use super::pool::WorkerId;
 use crate::types::info::TaskId;
 use crate::util::sync::thread_local;
 use crate::util::table::Key;
 
 #[derive(Default)]
 struct Here {
-    /// The scheduler that started this thread. Never cleared: the thread cannot join itself.
-    owner: Option<u32>,
-    /// Set while this thread is a worker.
-    employer: Option<Arc<Engine>>,
-    /// The run for which this thread holds a place.
+    /// The scheduler that started this thread.
+    owner: Weak<Engine>,
+    worker: Option<WorkerId>,
+    /// The owner's task that this thread is running, unless that has released its idle turn.
     run: Option<Key>,
     /// The tasks whose closures are being called or dropped, outermost first.
     tasks: Vec<TaskId>,
@@ -60,21 +60,24 @@ pub(super) fn is_too_deep() -> bool {
     with(|here| here.tasks.len() >= 16).unwrap_or(false)
 }
 
-pub(super) fn set_owner(scheduler: u32) {
-    with(|here| here.owner = Some(scheduler));
+pub(super) fn set_owner(engine: &Arc<Engine>) {
+    with(|here| here.owner = Arc::downgrade(engine));
 }
 
-pub(super) fn is_owned_by(scheduler: u32) -> bool {
-    with(|here| here.owner == Some(scheduler)).unwrap_or(true)
+pub(super) fn owner() -> Option<Arc<Engine>> {
+    with(|here| here.owner.upgrade())?
 }
 
-/// Returns the previous employer.
-pub(super) fn set_employer(employer: Option<Arc<Engine>>) -> Option<Arc<Engine>> {
-    with(|here| std::mem::replace(&mut here.employer, employer))?
+pub(super) fn is_owned_by(engine: &Arc<Engine>) -> bool {
+    with(|here| here.owner.as_ptr() == Arc::as_ptr(engine)).unwrap_or(true)
 }
 
-pub(super) fn employer() -> Option<Arc<Engine>> {
-    with(|here| here.employer.clone())?
+pub(super) fn set_worker(worker: WorkerId) {
+    with(|here| here.worker = Some(worker));
+}
+
+pub(super) fn worker() -> Option<WorkerId> {
+    with(|here| here.worker)?
 }
 
 /// Returns the previous run.

@@ -1,7 +1,7 @@
 //! The life of a task: when its next run is due, what may hold that run back, and what follows it.
 //!
 //! ```text
-//!             due            admit             finish
+//!             due            start             finish
 //!   waiting ───────▶ held ─────────▶ running ─────────▶ ended
 //!      ▲              │ skip            │
 //!      └──────────────┴─────────────────┘
@@ -22,7 +22,7 @@ use crate::types::name::Name;
 use crate::util::time::{self, Moment, Now, TICK, Time, Wall};
 
 /// What runs take turns in.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lane {
     Named(Name),
     /// Shared by the `when_idle` tasks that name no lane.
@@ -30,7 +30,7 @@ pub(crate) enum Lane {
 }
 
 /// What a run takes up while it lasts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Permits {
     pub(crate) lane: Option<Lane>,
     /// One of the workers that `when_idle` runs may have.
@@ -38,9 +38,10 @@ pub(crate) struct Permits {
 }
 
 /// What a due run waits for.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Requirements {
-    pub(crate) free: Permits,
+    /// These must be free.
+    pub(crate) permits: Permits,
     pub(crate) quiet: Option<Duration>,
 }
 
@@ -55,7 +56,7 @@ pub(crate) enum Eligibility {
     Good { requirements: Requirements, recheck: RecheckAt },
 }
 
-/// When a held run must be judged again: at whichever of these comes first.
+/// When a run that has not started must be judged again: at whichever of these comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RecheckAt {
     pub(crate) mono: Time,
@@ -66,11 +67,23 @@ impl RecheckAt {
     pub(crate) const NEVER: Self = Self { mono: Time::NEVER, wall: Wall::NEVER };
     pub(crate) const AT_ONCE: Self = Self { mono: Time::ZERO, ..Self::NEVER };
 
-    fn or_at(self, moment: Moment) -> Self {
+    pub(crate) fn or_at(self, moment: Moment) -> Self {
         match moment {
             Moment::Mono(time) => Self { mono: self.mono.min(time), ..self },
             Moment::Wall(time) => Self { wall: self.wall.min(time), ..self },
         }
+    }
+
+    /// Those of the two times that will come.
+    pub(crate) fn moments(self) -> impl Iterator<Item = Moment> {
+        let moments = [Moment::Mono(self.mono), Moment::Wall(self.wall)];
+        moments.into_iter().filter(|moment| moment.nanos() != u64::MAX)
+    }
+}
+
+impl Default for RecheckAt {
+    fn default() -> Self {
+        Self::NEVER
     }
 }
 
@@ -178,19 +191,23 @@ impl Plan {
         let Some(late_at) = self.late_at(now) else {
             return Eligibility::Late;
         };
-        let cap = self.options.when_idle.map(|idle| (idle.quiet, since + idle.max_wait));
-        let waiting = cap.filter(|&(_, cap)| now.mono < cap && !self.is_run_now());
-        let mut free = self.permits();
-        // Past its cap, a run goes out of turn; but it never overlaps in a lane that it named.
-        free.lane.take_if(|lane| *lane == Lane::Idle && waiting.is_none());
-        Eligibility::Good {
-            requirements: Requirements { free, quiet: waiting.map(|(quiet, _)| quiet) },
-            recheck: RecheckAt {
-                mono: waiting.map_or(Time::NEVER, |(_, cap)| cap),
-                ..RecheckAt::NEVER
+        let mut recheck = self.expiry().or_at(late_at);
+        let mut requirements = Requirements { permits: self.permits(), quiet: None };
+        match self.options.when_idle {
+            Some(idle) if now.mono < since + idle.max_wait && !self.is_run_now() => {
+                requirements.quiet = Some(idle.quiet);
+                recheck = recheck.or_at(Moment::Mono(since + idle.max_wait));
             }
-            .or_at(late_at),
+            // Past `max_wait` a run goes out of turn, but it never overlaps in a lane that it named.
+            _ if requirements.permits.lane == Some(Lane::Idle) => requirements.permits.lane = None,
+            _ => {}
         }
+        Eligibility::Good { requirements, recheck }
+    }
+
+    /// When `until` has passed.
+    pub(crate) fn expiry(&self) -> RecheckAt {
+        RecheckAt::NEVER.or_at(Moment::Wall(self.options.end() + TICK))
     }
 
     /// Why the due run would be starting, if it started now.
@@ -267,7 +284,7 @@ impl Plan {
         self.run_now == RunNowState::Now
     }
 
-    /// The last wish counts, but `Stop` is final.
+    /// The last call counts, but `Stop` is final.
     pub(crate) fn override_next_run(&mut self, next_run: NextRunOverride) {
         if self.next_run != Some(NextRunOverride::Stop) {
             self.next_run = Some(next_run);

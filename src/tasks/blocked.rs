@@ -1,22 +1,26 @@
 //! Runs that are due and cannot start yet.
 //!
 //! Runs with the same [`Requirements`] stand in one line, first due first, and only the head of a line is
-//! ever examined. It waits at a gate: the one thing that was last seen to block it. A change in the
-//! traffic or a freed lane thus costs the same whether ten runs wait for it or a million.
+//! ever examined. Each line waits at a [`Gate`]: the one thing that was last seen to block it. A change in
+//! the traffic or a freed lane thus costs the same whether ten runs wait for it or a million.
 //!
 //! # Invariants
 //!
-//! 1. Every line is posted at exactly one gate, under the place of its head.
+//! 1. Every line is at exactly one gate, under the place of its head.
 //! 2. If a lane or an idle worker is free and lines wait at its gate, one that came due before all
-//!    of them is at [`Gate::Open`]. When that one leaves, it passes the baton.
+//!    of them is at [`Gate::Open`]. When that one moves, the next is moved to `Open`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::load::idle::{Idleness, Traffic};
-use crate::schedule::plan::{Lane, Permits, RecheckAt, Requirements};
+use crate::load::idle::Traffic;
+use crate::schedule::plan::{Lane, Permits, Requirements};
+use crate::types::name::Name;
 use crate::util::table::Key;
-use crate::util::time::{Now, Time, Wall};
+use crate::util::time::Time;
+
+/// How many runs ahead in a lane [`BlockedRuns::next_for`] looks at.
+const LANE_SEARCH: usize = 256;
 
 /// Numbers runs in the order that they came due.
 type Place = u64;
@@ -27,7 +31,7 @@ enum Gate {
     Open,
     IdleWorker,
     Lane(Lane),
-    /// Last, and shortest first.
+    /// These sort last, and the shortest first.
     Quiet(Duration),
 }
 
@@ -35,210 +39,211 @@ struct Run {
     place: Place,
     /// `None` for a run that is in no line, because it is paused or waits for a namesake.
     requirements: Option<Requirements>,
-    recheck: RecheckAt,
+    /// A lane that is free is left out of the run's line, or runs with a lane each would have a line
+    /// each. If it has been taken when the run's turn comes, the run is put into another line.
+    lane_was_free: bool,
+}
+
+impl Run {
+    fn line(&self) -> Option<Requirements> {
+        let mut line = self.requirements.clone()?;
+        if self.lane_was_free {
+            line.permits.lane = None;
+        }
+        Some(line)
+    }
+
+    fn named_lane(&self) -> Option<Name> {
+        match &self.requirements.as_ref()?.permits.lane {
+            Some(Lane::Named(name)) => Some(name.clone()),
+            Some(Lane::Idle) | None => None,
+        }
+    }
 }
 
 struct Line {
     runs: BTreeMap<Place, Key>,
-    post: (Gate, Place),
+    /// Its key in [`BlockedRuns::gates`].
+    waits_at: (Gate, Place),
 }
 
+#[derive(Default)]
 pub(super) struct BlockedRuns {
-    runs: HashMap<Key, Run>,
+    runs: BTreeMap<Key, Run>,
     next_place: Place,
-    lines: HashMap<Requirements, Line>,
-    posts: BTreeMap<(Gate, Place), Requirements>,
-    /// When a cap or a `skip_if_late` limit passes.
-    reviews: BTreeSet<(Time, Key)>,
-    wall_reviews: BTreeSet<(Wall, Key)>,
+    lines: BTreeMap<Requirements, Line>,
+    gates: BTreeMap<(Gate, Place), Requirements>,
+    /// The runs in each named lane, whichever lines they are in.
+    by_lane: BTreeMap<(Name, Place), Key>,
     /// The runs in progress in each busy lane. Only [`Lane::Idle`] can have several.
-    lanes: HashMap<Lane, usize>,
+    busy_lanes: BTreeMap<Lane, usize>,
     idle_runs: usize,
     idle_workers: usize,
 }
 
 impl BlockedRuns {
     pub(super) fn new(idle_workers: usize) -> Self {
-        Self {
-            runs: HashMap::new(),
-            next_place: 0,
-            lines: HashMap::new(),
-            posts: BTreeMap::new(),
-            reviews: BTreeSet::new(),
-            wall_reviews: BTreeSet::new(),
-            lanes: HashMap::new(),
-            idle_runs: 0,
-            idle_workers,
-        }
+        Self { idle_workers, ..Self::default() }
     }
 
     /// Holds a run. One that is already held keeps its place.
-    pub(super) fn put(
-        &mut self,
-        key: Key,
-        mut requirements: Option<Requirements>,
-        recheck: RecheckAt,
-    ) {
-        // A free lane is left out, or runs with a lane each would have a line each. The run is
-        // considered in full before it starts, and comes back here if the lane is taken by then.
-        if let Some(requirements) = &mut requirements {
-            requirements.free.lane.take_if(|lane| !self.lanes.contains_key(lane));
-        }
+    pub(super) fn put(&mut self, key: Key, requirements: Option<Requirements>) {
         let place = self.remove(key).unwrap_or(self.next_place);
         self.next_place += 1;
-        self.reviews.extend((recheck.mono != Time::NEVER).then_some((recheck.mono, key)));
-        self.wall_reviews.extend((recheck.wall != Wall::NEVER).then_some((recheck.wall, key)));
-        if let Some(requirements) = &requirements {
-            let new = || Line { runs: BTreeMap::new(), post: (Gate::Open, Place::MAX) };
+        let lane = requirements.as_ref().and_then(|it| it.permits.lane.as_ref());
+        let lane_was_free = lane.is_some_and(|lane| !self.busy_lanes.contains_key(lane));
+        let run = Run { place, requirements, lane_was_free };
+        if let Some(lane) = run.named_lane() {
+            self.by_lane.insert((lane, place), key);
+        }
+        if let Some(requirements) = run.line() {
+            let new = || Line { runs: BTreeMap::new(), waits_at: (Gate::Open, Place::MAX) };
             let line = self.lines.entry(requirements.clone()).or_insert_with(new);
             line.runs.insert(place, key);
-            if place < line.post.1 {
-                self.post(requirements, Gate::Open);
+            if place < line.waits_at.1 {
+                self.move_line(&requirements, Gate::Open);
             }
         }
-        self.runs.insert(key, Run { place, requirements, recheck });
+        self.runs.insert(key, run);
     }
 
     pub(super) fn remove(&mut self, key: Key) -> Option<Place> {
-        let Run { place, requirements, recheck } = self.runs.remove(&key)?;
-        self.reviews.remove(&(recheck.mono, key));
-        self.wall_reviews.remove(&(recheck.wall, key));
-        if let Some(requirements) = requirements
+        let run = self.runs.remove(&key)?;
+        if let Some(lane) = run.named_lane() {
+            self.by_lane.remove(&(lane, run.place));
+        }
+        if let Some(requirements) = run.line()
             && let Some(line) = self.lines.get_mut(&requirements)
         {
-            line.runs.remove(&place);
-            if place == line.post.1 {
-                self.post(&requirements, Gate::Open);
-                self.pass_baton(&requirements.free);
+            line.runs.remove(&run.place);
+            if run.place == line.waits_at.1 {
+                self.move_line(&requirements, Gate::Open);
+                self.open_free_gates(&requirements.permits);
             }
         }
-        Some(place)
+        Some(run.place)
     }
 
-    /// The first run that has all that its line waits for. It stays held until it is removed.
+    /// Moves a line whose gate is out of date. Once this is false, the first open line can start.
     #[inline]
-    pub(super) fn first_clear(&mut self, traffic: Traffic, now: Time) -> Option<Key> {
-        if self.posts.is_empty() {
+    pub(super) fn move_one_line(&mut self, traffic: Traffic, now: Time) -> bool {
+        let quiet = self.shortest_quiet().filter(|&quiet| traffic.is_idle(quiet, now));
+        if let Some(line) = quiet.and_then(|quiet| self.first_at(Gate::Quiet(quiet))) {
+            self.move_line(&line, Gate::Open);
+            return true;
+        }
+        let Some(line) = self.open_line() else { return false };
+        let Some(gate) = self.blocker(line, traffic, now) else { return false };
+        let line = line.clone();
+        self.move_line(&line, gate);
+        self.open_free_gates(&line.permits);
+        true
+    }
+
+    /// The head of the first open line. It stays held until it is removed.
+    #[inline]
+    pub(super) fn first_open(&self) -> Option<Key> {
+        self.lines[self.open_line()?].runs.values().next().copied()
+    }
+
+    #[inline]
+    pub(super) fn open_line(&self) -> Option<&Requirements> {
+        let ((gate, _), line) = self.gates.first_key_value()?;
+        (*gate == Gate::Open).then_some(line)
+    }
+
+    /// The shortest quiet that a line waits for.
+    #[inline]
+    pub(super) fn shortest_quiet(&self) -> Option<Duration> {
+        if self.gates.is_empty() {
             return None;
         }
-        while let Some((quiet, requirements)) = self.shortest_quiet()
-            && traffic.is_idle(quiet, now)
-        {
-            self.post(&requirements.clone(), Gate::Open);
-        }
-        loop {
-            let requirements = self.first_at(Gate::Open)?;
-            let Some(gate) = self.blocker(&requirements, traffic, now) else {
-                return self.lines[&requirements].runs.values().next().copied();
-            };
-            self.post(&requirements, gate);
-            self.pass_baton(&requirements.free);
-        }
+        let (_, line) = self.gates.range((Gate::Quiet(Duration::ZERO), 0)..).next()?;
+        line.quiet
     }
 
-    pub(super) fn is_clear(
-        &self,
-        requirements: &Requirements,
-        traffic: Traffic,
-        now: Time,
-    ) -> bool {
-        self.blocker(requirements, traffic, now).is_none()
+    /// The requirements of a held run, if nothing but traffic can be holding it.
+    pub(super) fn if_free(&self, key: Key) -> Option<&Requirements> {
+        let requirements = self.runs.get(&key)?.requirements.as_ref();
+        requirements.filter(|it| gates(&it.permits).all(|gate| !self.is_taken(&gate)))
     }
 
-    #[inline]
-    pub(super) fn due_for_review(&self, now: Now) -> Option<Key> {
-        let mono = self.reviews.first().filter(|(time, _)| *time <= now.mono).map(|&(_, key)| key);
-        mono.or(self
-            .wall_reviews
-            .first()
-            .filter(|(time, _)| *time <= now.wall)
-            .map(|&(_, key)| key))
+    /// If this held run could start, the first in its named lane that could, or else itself.
+    pub(super) fn next_for(&self, key: Key, traffic: Traffic, now: Time) -> Option<Key> {
+        let could_start =
+            |key: &Key| self.if_free(*key).is_some_and(|it| self.is_clear(it, traffic, now));
+        let run = self.runs.get(&key).filter(|_| could_start(&key))?;
+        let Some(lane) = run.named_lane() else { return Some(key) };
+        let ahead = self.by_lane.range((lane.clone(), 0)..(lane, run.place)).take(LANE_SEARCH);
+        ahead.map(|(_, &key)| key).find(could_start).or(Some(key))
     }
 
-    pub(super) fn next_review(&self) -> (Option<Time>, Option<Wall>) {
-        (
-            self.reviews.first().map(|&(time, _)| time),
-            self.wall_reviews.first().map(|&(time, _)| time),
-        )
-    }
-
-    /// When, as far as traffic goes, [`first_clear`](Self::first_clear) is next worth a call.
-    pub(super) fn outlook(&self, traffic: Traffic, now: Time) -> Idleness {
-        if matches!(self.posts.first_key_value(), Some(((Gate::Open, _), _))) {
-            return Idleness::Idle;
-        }
-        let quiet = self.shortest_quiet();
-        quiet.map_or(Idleness::NotBefore(Time::NEVER), |(quiet, _)| traffic.idleness(quiet, now))
+    pub(super) fn is_clear(&self, run: &Requirements, traffic: Traffic, now: Time) -> bool {
+        self.blocker(run, traffic, now).is_none()
     }
 
     pub(super) fn occupy(&mut self, permits: Permits) {
         self.idle_runs += usize::from(permits.idle_worker);
         if let Some(lane) = permits.lane {
-            *self.lanes.entry(lane).or_default() += 1;
+            *self.busy_lanes.entry(lane).or_default() += 1;
         }
     }
 
     pub(super) fn release(&mut self, permits: &Permits) {
         self.idle_runs -= usize::from(permits.idle_worker);
         if let Some(lane) = &permits.lane
-            && let Some((lane, runs @ 2..)) = self.lanes.remove_entry(lane)
+            && let Some((lane, runs @ 2..)) = self.busy_lanes.remove_entry(lane)
         {
-            self.lanes.insert(lane, runs - 1);
+            self.busy_lanes.insert(lane, runs - 1);
         }
-        self.pass_baton(permits);
+        self.open_free_gates(permits);
     }
 
     fn blocker(&self, requirements: &Requirements, traffic: Traffic, now: Time) -> Option<Gate> {
-        let quiet = requirements.quiet.map(Gate::Quiet);
-        gates(&requirements.free).chain(quiet).find(|gate| match gate {
-            Gate::Quiet(quiet) => !traffic.is_idle(*quiet, now),
-            gate => self.is_taken(gate),
-        })
+        let taken = gates(&requirements.permits).find(|gate| self.is_taken(gate));
+        taken.or(requirements.quiet.filter(|&quiet| !traffic.is_idle(quiet, now)).map(Gate::Quiet))
     }
 
+    /// `gate` is that of a lane or of the idle workers.
     fn is_taken(&self, gate: &Gate) -> bool {
         match gate {
-            Gate::Lane(lane) => self.lanes.contains_key(lane),
+            Gate::Lane(lane) => self.busy_lanes.contains_key(lane),
             _ => self.idle_runs >= self.idle_workers,
         }
     }
 
-    /// Restores invariant 2 for whatever of `permits` is free.
-    fn pass_baton(&mut self, permits: &Permits) {
+    /// Restores invariant 2 for whichever of `permits` are free.
+    fn open_free_gates(&mut self, permits: &Permits) {
         for gate in gates(permits) {
             if !self.is_taken(&gate)
-                && let Some(requirements) = self.first_at(gate)
+                && let Some(line) = self.first_at(gate)
             {
-                self.post(&requirements, Gate::Open);
+                self.move_line(&line, Gate::Open);
             }
         }
     }
 
     /// Moves a line to `gate`, or forgets it if it is empty.
-    fn post(&mut self, requirements: &Requirements, gate: Gate) {
+    fn move_line(&mut self, requirements: &Requirements, gate: Gate) {
         let Some(line) = self.lines.get_mut(requirements) else { return };
-        self.posts.remove(&line.post);
+        self.gates.remove(&line.waits_at);
         match line.runs.first_key_value() {
             Some((&place, _)) => {
-                line.post = (gate, place);
-                self.posts.insert(line.post.clone(), requirements.clone());
+                line.waits_at = (gate, place);
+                self.gates.insert(line.waits_at.clone(), requirements.clone());
             }
             None => _ = self.lines.remove(requirements),
         }
     }
 
     fn first_at(&self, gate: Gate) -> Option<Requirements> {
-        let first = self.posts.range((gate.clone(), 0)..=(gate, Place::MAX)).next();
+        let first = self.gates.range((gate.clone(), 0)..=(gate, Place::MAX)).next();
         first.map(|(_, requirements)| requirements.clone())
-    }
-
-    fn shortest_quiet(&self) -> Option<(Duration, &Requirements)> {
-        let (_, requirements) = self.posts.range((Gate::Quiet(Duration::ZERO), 0)..).next()?;
-        Some((requirements.quiet?, requirements))
     }
 }
 
 fn gates(permits: &Permits) -> impl Iterator<Item = Gate> + use<> {
     let lane = permits.lane.clone().map(Gate::Lane);
-    lane.into_iter().chain(permits.idle_worker.then_some(Gate::IdleWorker))
+    let idle_worker = permits.idle_worker.then_some(Gate::IdleWorker);
+    [lane, idle_worker].into_iter().flatten()
 }

@@ -1,104 +1,100 @@
-//! From due to running: what a worker should do now, and when it should look again.
+//! From due to running: what a worker should do now.
 
 use std::cmp::Reverse;
 use std::hint::black_box;
 use std::time::Duration;
 
-use super::near::Timer;
-use super::task::{Phase, Task};
-use super::{Fetch, TaskStore, Teardown};
-use crate::load::idle::{Idleness, Traffic};
+use super::task::Phase;
+use super::wheel::Timer;
+use super::{Job, TaskStore, Teardown};
+use crate::load::idle::Traffic;
 use crate::schedule::plan::{Eligibility, RecheckAt, Requirements};
 use crate::types::events::Event;
 use crate::types::info::{StartReason, TaskId};
 use crate::types::name::Name;
 use crate::util::table::Key;
-use crate::util::time::{Moment, Now, TICK, Time, Wall};
+use crate::util::time::{Moment, Now, Time, Wall};
 
 /// A step back of the wall clock beyond this is a correction: cron goes on from the new time.
 const CORRECTION: Duration = Duration::from_secs(3 * 60 * 60);
 
-/// A run that has started, as far as the ledger knows.
-pub(crate) struct Claim<J> {
+/// A poll gives up after this many steps, so that the lock is never held for long.
+const STEPS_PER_POLL: usize = 32;
+
+/// Which runs a poll may start.
+pub(crate) enum Choice {
+    Any,
+    /// Those of these tasks, and those ahead of them in their lanes. The first has priority.
+    Only(Vec<TaskId>),
+}
+
+pub(crate) enum Poll {
+    Work(Work),
+    /// There is more to look at.
+    Again,
+    Nothing,
+}
+
+/// A run that the store counts as started. Its closure is still to be called.
+pub(crate) struct Claim {
     pub(crate) id: TaskId,
     pub(crate) name: Name,
-    pub(crate) job: J,
+    pub(crate) job: Job,
     pub(crate) reason: StartReason,
     pub(crate) attempt: u32,
     pub(crate) started: Time,
 }
 
-pub(crate) enum Work<J> {
-    Run(Claim<J>),
-    End(Teardown<J>),
+pub(crate) enum Work {
+    Run(Claim),
+    End(Teardown),
 }
 
-/// When there can next be work.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Look {
-    pub(crate) at: Time,
-    /// Also when the count of requests reaches zero.
-    pub(crate) at_zero: bool,
-}
-
-impl<J: Fetch> TaskStore<J> {
-    /// The next thing for a worker to do.
-    pub(crate) fn poll(&mut self, now: Now, traffic: Traffic) -> Option<Work<J>> {
-        self.note_clock(now);
-        while let Some(&(end, key)) = self.ends.first()
-            && end < now.wall
-        {
-            self.ends.pop_first();
-            if self.table[key].pending().is_some() && !self.is_cancelled(key) {
-                return Some(Work::End(self.expire(key, now)));
-            }
-        }
-        // Reviews only put runs back in line, so that the first due is still the first to start.
-        while let Some(key) = self.blocked.due_for_review(now) {
-            if let work @ Some(_) = self.consider(key, now, None) {
-                return work;
-            }
-        }
-        while let Some(id) = self.favoured.pop() {
-            let due = self.get(id).filter(|task| task.may_jump_the_queue(now));
-            if let work @ Some(_) =
-                due.is_some().then(|| self.consider(id.key, now, Some(traffic))).flatten()
-            {
-                return work;
-            }
-        }
-        // Whatever is held was seen to be due before whatever is still in a wheel.
-        loop {
-            let key =
-                self.blocked.first_clear(traffic, now.mono).or_else(|| self.first_due(now))?;
-            if let work @ Some(_) = self.consider(key, now, Some(traffic)) {
-                return work;
-            }
+impl Work {
+    #[inline]
+    pub(crate) fn task(&self) -> TaskId {
+        match self {
+            Self::Run(claim) => claim.id,
+            Self::End(teardown) => teardown.id,
         }
     }
+}
 
-    /// `wall_check` is the longest that the wall clock may go unwatched.
-    pub(crate) fn next_look(&self, now: Now, traffic: Traffic, wall_check: Duration) -> Look {
-        let outlook = self.blocked.outlook(traffic, now.mono);
-        let held = match outlook {
-            Idleness::Idle => Some(now.mono),
-            Idleness::NotBefore(deadline) => Some(deadline),
-            Idleness::AfterZero => None,
+impl TaskStore {
+    /// The next thing for a worker to do.
+    #[inline]
+    pub(crate) fn poll(&mut self, choice: &Choice, now: Now, traffic: Traffic) -> Poll {
+        for _ in 0..STEPS_PER_POLL {
+            match self.step(choice, now, traffic) {
+                Poll::Again => {}
+                found => return found,
+            }
+        }
+        Poll::Again
+    }
+
+    #[inline]
+    fn step(&mut self, choice: &Choice, now: Now, traffic: Traffic) -> Poll {
+        if self.correct_some(now) || self.sort_some(now) {
+            return Poll::Again;
+        }
+        // A recheck starts nothing, so that the first run to come due is still the first to start.
+        if let Some(key) = self.rechecks.first_due(now) {
+            return self.consider(key, now, None);
+        }
+        let next = match choice {
+            Choice::Any if self.blocked.move_one_line(traffic, now.mono) => return Poll::Again,
+            // Whatever is held came due before whatever is still in a wheel.
+            Choice::Any => self.blocked.first_open().or_else(|| self.first_due(now)),
+            Choice::Only(tasks) => {
+                // Every due run is held first, which gives each its place in its lane.
+                if let Some(key) = self.first_due(now) {
+                    return self.consider(key, now, None);
+                }
+                self.keys_of(tasks).find_map(|key| self.blocked.next_for(key, traffic, now.mono))
+            }
         };
-        let end = self.ends.first().map(|&(end, _)| end + TICK);
-        let (recheck, wall_review) = self.blocked.next_review();
-        let wall = [self.wall.earliest().map(Wall::from_nanos), end, wall_review]
-            .into_iter()
-            .flatten()
-            .min();
-        let times = [
-            held,
-            recheck,
-            self.mono.earliest().map(Time::from_nanos),
-            wall.map(|wall| now.mono_of(Moment::Wall(wall)).min(now.mono + wall_check)),
-        ];
-        let at = times.into_iter().flatten().min().unwrap_or(Time::NEVER);
-        Look { at, at_zero: outlook == Idleness::AfterZero }
+        next.map_or(Poll::Nothing, |key| self.consider(key, now, Some(traffic)))
     }
 
     /// Starts a task from `schedule` whose thread has finished waiting. `None` if it is paused or
@@ -108,101 +104,104 @@ impl<J: Fetch> TaskStore<J> {
         id: TaskId,
         reason: StartReason,
         now: Now,
-    ) -> Option<Claim<J>> {
+    ) -> Option<Claim> {
         let paused = self.get(id)?.plan().is_some_and(|plan| plan.paused);
         (!paused && !self.is_cancelled(id.key)).then(|| self.start(id.key, reason, now))
     }
 
-    /// Sends cron tasks on from the new time, if the wall clock has been corrected backwards.
+    /// Compares two readings of the clock, to see whether the wall clock has been corrected backwards.
     #[inline]
-    pub(crate) fn note_clock(&mut self, now: Now) {
-        let expected = self.seen.replace(now).map(|seen| seen.wall_of(Moment::Mono(now.mono)));
-        if expected.is_some_and(|expected| expected.min(Wall::LAST) > now.wall + CORRECTION) {
-            self.correct(now);
+    pub(crate) fn note_clock(&mut self, earlier: Now, now: Now) {
+        let expected = earlier.wall_of(Moment::Mono(now.mono)).min(Wall::LAST);
+        if expected > now.wall + CORRECTION {
+            self.correcting = Some(0);
         }
     }
 
-    #[cold]
-    fn correct(&mut self, now: Now) {
-        let planned = self.table.iter().filter(|(_, task)| task.plan().is_some());
-        for key in planned.map(|(key, _)| key).collect::<Vec<_>>() {
+    /// Sends some of the cron tasks on from the corrected time. False if none is left to do.
+    #[inline]
+    fn correct_some(&mut self, now: Now) -> bool {
+        let Some(chunk) = self.correcting.take() else { return false };
+        let Some(keys) = self.table.chunk(chunk) else { return false };
+        for key in keys {
             let task = &mut self.table[key];
-            if task.planned().correct(now) && task.pending().is_some() {
+            if task.plan_mut().is_some_and(|plan| plan.correct(now)) && task.pending().is_some() {
                 self.requeue(key, now);
             }
         }
+        self.correcting = Some(chunk + 1);
+        true
+    }
+
+    /// Sorts some of the timers that have come due. False if none is left to sort.
+    #[inline]
+    fn sort_some(&mut self, now: Now) -> bool {
+        let wheel = if self.mono.sort_some(&mut self.table, now.mono.nanos()) {
+            &self.mono
+        } else if self.wall.sort_some(&mut self.table, now.wall.nanos()) {
+            &self.wall
+        } else {
+            return false;
+        };
+        // Tasks lie in memory as they were added, not as they come due, so each run would begin with cache
+        // misses on its closure and its group. Taken for many runs together, the misses overlap.
+        for key in wheel.upcoming() {
+            let task = &mut self.table[key];
+            task.job = task.job.take().map(Job::prefetch);
+            if let Some(member) = task.membership {
+                black_box(self.groups.get(member.group).map(|it| it.members.get(member.position)));
+            }
+        }
+        true
     }
 
     /// The timer that has been due the longest, on either time line.
-    fn first_due(&mut self, now: Now) -> Option<Key> {
+    #[inline]
+    fn first_due(&self, now: Now) -> Option<Key> {
+        let urgency = |now: u64, timer: Timer| (now - timer.due, Reverse(timer.serial), timer.key);
         let (mono, wall) = (now.mono.nanos(), now.wall.nanos());
-        let mono = self.mono.first_due(&mut self.table, mono).map(|timer| (mono, timer));
-        let wall = self.wall.first_due(&mut self.table, wall).map(|timer| (wall, timer));
-        let urgency = |(now, timer): (u64, Timer)| (now - timer.due, Reverse(timer.serial));
-        let (wheel, (_, first)) = if mono.map(urgency) > wall.map(urgency) {
-            (&self.mono, mono?)
-        } else {
-            (&self.wall, wall?)
-        };
-
-        // Timers lie in memory as they were added, not as they come due, so each run would begin with
-        // three cache misses in a row. Taken for a batch of runs together, the misses overlap.
-        let batch = wheel.batch_ahead();
-        for key in batch.clone() {
-            let Task { serial, position, phase, membership, job, extra, .. } = &self.table[key];
-            black_box((*serial, *position, *phase, *membership, job.is_some(), extra.is_some()));
-        }
-        for key in batch {
-            let task = &mut self.table[key];
-            self.groups.fetch(task);
-            task.job = task.job.take().map(J::fetch);
-        }
-        Some(first.key)
+        let mono = self.mono.first_due(mono).map(|timer| urgency(mono, timer));
+        let wall = self.wall.first_due(wall).map(|timer| urgency(wall, timer));
+        mono.max(wall).map(|(_, _, key)| key)
     }
 
-    /// Starts, skips or holds a due run. It can start only if `traffic` is given.
-    pub(super) fn consider(
-        &mut self,
-        key: Key,
-        now: Now,
-        traffic: Option<Traffic>,
-    ) -> Option<Work<J>> {
+    /// Starts, skips or holds a due run, or ends a task whose `until` has passed. A run can start only
+    /// if `traffic` is given.
+    fn consider(&mut self, key: Key, now: Now, traffic: Option<Traffic>) -> Poll {
         if self.is_cancelled(key) {
             // Left for the sweep, so that it is the cancelling call that drops the closure.
-            self.hold(key, None, RecheckAt::NEVER, now);
-            return None;
+            return self.hold(key, None, RecheckAt::NEVER, now);
         }
         let since = self.table[key].due_since(now);
         let Some(plan) = self.table[key].plan_mut() else {
-            return Some(Work::Run(self.start(key, StartReason::Due, now)));
+            return match traffic {
+                Some(_) => Poll::Work(Work::Run(self.start(key, StartReason::Due, now))),
+                None => self.hold(key, Some(Requirements::default()), RecheckAt::NEVER, now),
+            };
         };
         let (requirements, recheck) = match plan.eligibility(since, now) {
-            Eligibility::Expired => return Some(Work::End(self.expire(key, now))),
-            Eligibility::Late => return self.skip(key, now).map(Work::End),
+            Eligibility::Expired => return self.expire(key, now),
+            Eligibility::Late => return self.skip(key, now),
             Eligibility::Good { requirements, recheck } => (requirements, recheck),
         };
-        let (paused, permits) = (plan.paused, plan.permits());
-        let reason = traffic.map(|traffic| plan.start_reason(traffic, now.mono));
-        let blocked = paused || self.has_running_namesake(key);
-        let clear =
-            traffic.is_some_and(|traffic| self.blocked.is_clear(&requirements, traffic, now.mono));
-        let Some(reason) = reason.filter(|_| clear && !blocked) else {
-            self.hold(key, (!blocked).then_some(requirements), recheck, now);
-            return None;
-        };
-        self.blocked.occupy(permits);
-        Some(Work::Run(self.start(key, reason, now)))
-    }
-
-    /// Has the next poll take this task before its turn, if it is due.
-    pub(crate) fn favour(&mut self, id: TaskId) {
-        self.favoured.push(id);
+        let (is_paused, permits) = (plan.paused, plan.permits());
+        let start = traffic.map(|traffic| (traffic, plan.start_reason(traffic, now.mono)));
+        if is_paused || self.has_running_namesake(key) {
+            return self.hold(key, None, recheck, now);
+        }
+        match start {
+            Some((traffic, reason)) if self.blocked.is_clear(&requirements, traffic, now.mono) => {
+                self.blocked.occupy(permits);
+                Poll::Work(Work::Run(self.start(key, reason, now)))
+            }
+            _ => self.hold(key, Some(requirements), recheck, now),
+        }
     }
 
     /// Has the next poll look again at a run that is held.
     pub(super) fn reconsider(&mut self, key: Key) {
         if self.table[key].phase == Phase::Held {
-            self.blocked.put(key, None, RecheckAt::AT_ONCE);
+            self.set_recheck(key, RecheckAt::AT_ONCE);
         }
     }
 
@@ -210,17 +209,25 @@ impl<J: Fetch> TaskStore<J> {
         self.namesakes(key).iter().any(|&other| self.table[other].phase == Phase::Running)
     }
 
-    fn hold(&mut self, key: Key, requirements: Option<Requirements>, recheck: RecheckAt, now: Now) {
+    fn hold(
+        &mut self,
+        key: Key,
+        requirements: Option<Requirements>,
+        recheck: RecheckAt,
+        now: Now,
+    ) -> Poll {
         if self.table[key].phase != Phase::Held {
             self.dequeue(key);
             let task = &mut self.table[key];
             (task.due, task.phase) = (task.due_since(now).nanos(), Phase::Held);
         }
-        self.blocked.put(key, requirements, recheck);
+        self.blocked.put(key, requirements);
+        self.set_recheck(key, recheck);
+        Poll::Again
     }
 
     #[inline]
-    fn start(&mut self, key: Key, reason: StartReason, now: Now) -> Claim<J> {
+    fn start(&mut self, key: Key, reason: StartReason, now: Now) -> Claim {
         self.dequeue(key);
         let id = self.id(key);
         let task = &mut self.table[key];
@@ -237,18 +244,21 @@ impl<J: Fetch> TaskStore<J> {
         Claim { id, name, job, reason, attempt, started: now.mono }
     }
 
-    fn skip(&mut self, key: Key, now: Now) -> Option<Teardown<J>> {
+    fn skip(&mut self, key: Key, now: Now) -> Poll {
         self.note_skip(key);
         self.table[key].planned().pass_slot(now);
-        (!self.requeue(key, now)).then(|| self.end(key, self.table[key].natural_end()))
+        if self.requeue(key, now) {
+            return Poll::Again;
+        }
+        Poll::Work(Work::End(self.end(key, self.table[key].natural_end())))
     }
 
     /// Ends a task whose `until` has passed.
-    fn expire(&mut self, key: Key, now: Now) -> Teardown<J> {
+    fn expire(&mut self, key: Key, now: Now) -> Poll {
         if self.table[key].pending().is_some_and(|due| now.since(due).is_some()) {
             self.note_skip(key);
         }
-        self.end(key, self.table[key].natural_end())
+        Poll::Work(Work::End(self.end(key, self.table[key].natural_end())))
     }
 
     fn note_skip(&mut self, key: Key) {

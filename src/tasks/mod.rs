@@ -1,80 +1,80 @@
 //! Every task of one scheduler, and the queues that they wait in.
 //!
-//! The ledger lives under the scheduler's lock. It reads no clock, starts no thread and never calls
-//! or drops a closure: those leave as a [`Claim`] or a [`Teardown`], to be dealt with outside.
+//! The store lives under the engine's lock. It reads no clock, starts no thread and never calls or drops
+//! a closure: those leave as a [`Claim`] or a [`Teardown`], to be dealt with outside. It does watch
+//! tokens, set the flags of a [`Control`](crate::cancel::Control) and send events, none of which runs
+//! users' code.
 //!
 //! # Invariants
 //!
 //! 1. A task's [`Phase`] names the one queue that holds its key.
-//! 2. A task is in its token's group until it is cancelled or ends. While that token is cancelled
-//!    and the task is still in the group, a sweep is on its way, and no run of it starts.
+//! 2. A task is in its token's group until it is cancelled or ends. If that token has been cancelled,
+//!    no run of the task starts, and the cancelling thread is about to [`sweep`](TaskStore::sweep) it.
 //! 3. A task counts as live until its closure has been dropped, and keeps its slot for as long as
 //!    it is live or has a handle.
+//! 4. No method takes time in proportion to the number of tasks. Larger jobs are done in steps, and the
+//!    maps are B-trees, which grow and shrink a node at a time.
 
 mod blocked;
 mod dispatch;
 mod ending;
 mod groups;
+mod job;
 mod keys;
-mod near;
+mod outlook;
+mod rechecks;
 mod steering;
-mod table;
 mod task;
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests;
 mod view;
 mod wheel;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeMap;
+use std::mem;
 
 use blocked::BlockedRuns;
-pub(crate) use dispatch::{Claim, Work};
+pub(crate) use dispatch::{Choice, Claim, Poll, Work};
 pub(crate) use ending::{Teardown, TryResult};
-use groups::Groups;
-pub(crate) use groups::{GroupKey, OnCancel};
-use table::Table;
+pub(crate) use groups::GroupKey;
+use groups::{Groups, OnCancel};
+pub(crate) use job::Job;
+pub(crate) use outlook::Outlook;
+use rechecks::Rechecks;
 pub(crate) use task::Runner;
 use task::{Extra, Phase, Task};
 use wheel::Wheel;
 
 use crate::cancel::CancelToken;
-use crate::schedule::plan::Plan;
+use crate::schedule::plan::{Plan, RecheckAt};
 use crate::types::events::Readers;
 use crate::types::info::TaskId;
 use crate::types::name::Name;
 use crate::types::stats::Stats;
-use crate::util::table::Key;
-use crate::util::time::{Moment, Now, Wall};
+use crate::util::table::{Key, Table};
+use crate::util::time::{Moment, Now};
 
 /// A task to be added.
-pub(crate) struct NewTask<J> {
+pub(crate) struct NewTask {
     pub(crate) name: Name,
-    pub(crate) job: J,
+    pub(crate) job: Job,
     /// See [`Now::or_later`].
     pub(crate) due: Moment,
     pub(crate) plan: Option<Box<Plan>>,
 }
 
-/// All that the ledger asks of a closure.
-pub(crate) trait Fetch {
-    /// Brings it into the processor's cache.
-    fn fetch(self) -> Self;
-}
-
-/// `J` is the closure.
-pub(crate) struct TaskStore<J> {
+pub(crate) struct TaskStore {
     scheduler: u32,
-    table: Table<Task<J>>,
+    table: Table<Task>,
     mono: Wheel,
     wall: Wheel,
     blocked: BlockedRuns,
-    /// See [`favour`](Self::favour).
-    favoured: Vec<TaskId>,
-    /// The `until` of each task that has one.
-    ends: BTreeSet<(Wall, Key)>,
-    groups: Groups,
+    rechecks: Rechecks,
+    pub(crate) groups: Groups,
     /// The unique tasks of each name, oldest first: those with a run to come, and one that runs.
-    uniques: HashMap<Name, Vec<Key>>,
-    /// The last reading of the clock, to tell when the wall clock has been corrected.
-    seen: Option<Now>,
+    uniques: BTreeMap<Name, Vec<Key>>,
+    /// After a correction of the wall clock, the next chunk of the table to adjust to it.
+    correcting: Option<usize>,
     /// The live tasks that have a thread of their own.
     own_threads: usize,
     /// Shutdown has begun, which counts as cancelling every task.
@@ -83,19 +83,18 @@ pub(crate) struct TaskStore<J> {
     pub(crate) readers: Readers,
 }
 
-impl<J: Fetch> TaskStore<J> {
+impl TaskStore {
     pub(crate) fn new(scheduler: u32, idle_workers: usize, on_cancel: OnCancel) -> Self {
         Self {
             scheduler,
-            table: Table::new(),
+            table: Table::default(),
             mono: Wheel::default(),
             wall: Wheel::default(),
             blocked: BlockedRuns::new(idle_workers),
-            favoured: Vec::new(),
-            ends: BTreeSet::new(),
+            rechecks: Rechecks::default(),
             groups: Groups::new(on_cancel),
-            uniques: HashMap::new(),
-            seen: None,
+            uniques: BTreeMap::new(),
+            correcting: None,
             own_threads: 0,
             closed: false,
             stats: Stats::default(),
@@ -112,17 +111,6 @@ impl<J: Fetch> TaskStore<J> {
         }
     }
 
-    /// The group to pass to [`add`](Self::add) or [`abandon`](Self::abandon), or `None` if the token
-    /// is cancelled.
-    #[inline]
-    pub(crate) fn join_group(&mut self, token: &CancelToken) -> Option<GroupKey> {
-        self.groups.open(token)
-    }
-
-    pub(crate) fn abandon(&mut self, group: GroupKey) {
-        self.groups.close_if_empty(group);
-    }
-
     /// The id that the next task will get.
     #[inline]
     pub(crate) fn next_id(&self) -> TaskId {
@@ -130,28 +118,26 @@ impl<J: Fetch> TaskStore<J> {
         TaskId { scheduler: self.scheduler, serial, key }
     }
 
-    /// Adds a task, with one handle.
+    /// Adds a task with one handle, to a group from [`Groups::open`].
     #[inline]
-    pub(crate) fn add(&mut self, new: NewTask<J>, runner: Runner, group: GroupKey) -> TaskId {
+    pub(crate) fn add(&mut self, new: NewTask, runner: Runner, group: GroupKey) -> TaskId {
         let NewTask { name, job, due, plan } = new;
         let id = self.next_id();
         if plan.as_ref().is_some_and(|plan| plan.options.unique.is_some()) {
             self.uniques.entry(name.clone()).or_default().push(id.key);
         }
-        let mut task = Task {
+        self.table.insert(Task {
             serial: id.serial,
             name,
             job: Some(job),
             due: due.nanos(),
             extra: plan.map(|plan| Box::new(Extra { plan: Some(plan), ..Extra::default() })),
-            membership: None,
+            membership: Some(self.groups.join(id.key, group)),
             position: 0,
             handles: 1,
             phase: Phase::OnOwnThread,
             runner,
-        };
-        self.groups.join(&mut task, id.key, group);
-        self.table.insert(task);
+        });
         self.stats.added += 1;
         self.stats.live += 1;
         match runner {
@@ -171,7 +157,9 @@ impl<J: Fetch> TaskStore<J> {
     #[inline]
     pub(crate) fn drop_handle(&mut self, key: Key) {
         let handles = &mut self.table[key].handles;
-        *handles -= u32::from(*handles != u32::MAX);
+        if *handles != u32::MAX {
+            *handles -= 1;
+        }
         self.free_if_unused(key);
     }
 
@@ -183,14 +171,19 @@ impl<J: Fetch> TaskStore<J> {
     }
 
     #[inline]
-    fn id(&self, key: Key) -> TaskId {
+    pub(crate) fn id(&self, key: Key) -> TaskId {
         TaskId { scheduler: self.scheduler, serial: self.table[key].serial, key }
     }
 
     #[inline]
-    fn get(&self, id: TaskId) -> Option<&Task<J>> {
+    fn get(&self, id: TaskId) -> Option<&Task> {
         let task = self.table.get(id.key)?;
         (task.serial == id.serial && id.scheduler == self.scheduler).then_some(task)
+    }
+
+    /// The keys of those of `tasks` that are still in the table.
+    fn keys_of(&self, tasks: &[TaskId]) -> impl Iterator<Item = Key> {
+        tasks.iter().filter(|&&id| self.get(id).is_some()).map(|id| id.key)
     }
 
     /// Whether no more runs may start. Also true of a task that has ended.
@@ -208,10 +201,11 @@ impl<J: Fetch> TaskStore<J> {
         };
         let task = &mut self.table[key];
         (task.phase, task.due) = (phase, due.nanos());
-        if let Some(end) = task.end() {
-            self.ends.insert((end, key));
-        }
+        let expiry = task.plan().map(Plan::expiry);
         wheel.insert(&mut self.table, key);
+        if let Some(expiry) = expiry {
+            self.set_recheck(key, expiry);
+        }
     }
 
     /// Takes a task out of its queue. The caller gives it a new phase.
@@ -222,6 +216,17 @@ impl<J: Fetch> TaskStore<J> {
             Phase::WaitingWall => self.wall.remove(&mut self.table, key),
             Phase::Held => _ = self.blocked.remove(key),
             Phase::OnOwnThread | Phase::Running | Phase::Ending(_) | Phase::Ended(_) => {}
+        }
+        self.set_recheck(key, RecheckAt::NEVER);
+    }
+
+    /// Only a task with a plan is ever rechecked.
+    #[inline]
+    fn set_recheck(&mut self, key: Key, recheck: RecheckAt) {
+        if let Some(extra) = &mut self.table[key].extra
+            && extra.recheck != recheck
+        {
+            self.rechecks.replace(key, mem::replace(&mut extra.recheck, recheck), recheck);
         }
     }
 

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use super::task::Phase;
-use super::{Fetch, TaskStore, Teardown};
-use crate::cancel::CancelToken;
-use crate::pacing::control::Control;
+use super::{TaskStore, Teardown};
+use crate::cancel::{CancelToken, Control};
 use crate::schedule::plan::{Lane, NextRunOverride, Permits};
 use crate::util::table::Key;
 use crate::util::time::Now;
 
-impl<J: Fetch> TaskStore<J> {
+impl TaskStore {
     /// False if the task has been cancelled or has ended.
     pub(crate) fn set_paused(&mut self, key: Key, paused: bool) -> bool {
         if self.is_cancelled(key) {
@@ -18,7 +17,9 @@ impl<J: Fetch> TaskStore<J> {
         }
         let task = &mut self.table[key];
         task.planned().paused = paused;
-        task.control().inspect(|control| control.set_paused(paused));
+        if let Some(control) = task.control() {
+            control.set_paused(paused);
+        }
         self.reconsider(key);
         true
     }
@@ -34,7 +35,7 @@ impl<J: Fetch> TaskStore<J> {
         plan.run_now(phase == Phase::Running);
         let granted = !plan.replaced && plan.due(now).is_some();
         match phase {
-            Phase::OnOwnThread => _ = task.extra().hurry.as_ref().inspect(|hurry| hurry.cancel()),
+            Phase::OnOwnThread => self.control(key).set_run_now(),
             Phase::Held => self.reconsider(key),
             // A run that is due already keeps its place.
             _ if pending.is_some_and(|due| now.since(due).is_none()) => _ = self.requeue(key, now),
@@ -55,36 +56,37 @@ impl<J: Fetch> TaskStore<J> {
         if let Some(control) = task.control() {
             return control.clone();
         }
-        let token = self.groups.token_of(task).map(CancelToken::child).unwrap_or_default();
-        if self.is_cancelled(key) {
-            token.cancel(); // Nothing watches it yet, so this runs no callback.
-        }
-        let control = Arc::new(Control::new(token, task.plan().is_some_and(|plan| plan.paused)));
+        let token = match self.groups.token_of(task) {
+            Some(parent) if !self.closed => parent.child(),
+            _ => CancelToken::already_cancelled(),
+        };
         // Moving to the new token's group lets a task be cancelled through its own token.
-        if let Some(group) = self.groups.open(&control.token) {
-            self.groups.leave(&mut self.table[key]);
-            self.groups.join(&mut self.table[key], key, group);
+        if let Some(group) = self.groups.open(&token) {
+            self.groups.leave(&mut self.table, key);
+            self.table[key].membership = Some(self.groups.join(key, group));
         }
-        self.table[key].extra().control.insert(control).clone()
+        let control = Arc::new(Control::new(token));
+        if self.table[key].plan().is_some_and(|plan| plan.paused) {
+            control.set_paused(true);
+        }
+        self.set_control(key, control.clone());
+        control
     }
 
-    /// Hands a task from `schedule` the signals that its thread already waits on. `hurry` must have
-    /// no callbacks, because it is cancelled under the lock.
-    pub(crate) fn attend(&mut self, key: Key, control: Arc<Control>, hurry: CancelToken) {
-        let extra = self.table[key].extra();
-        (extra.control, extra.hurry) = (Some(control), Some(hurry));
+    pub(crate) fn set_control(&mut self, key: Key, control: Arc<Control>) {
+        self.table[key].extra().control = Some(control);
     }
 
     /// Frees the idle turn and idle worker of a running task, but not a lane that it named. Give the
-    /// result to [`retake`](Self::retake).
-    pub(crate) fn lend(&mut self, key: Key) -> Permits {
+    /// result to [`retake_turn`](Self::retake_turn).
+    pub(crate) fn release_turn(&mut self, key: Key) -> Permits {
         let mut permits = self.table[key].plan().map(|plan| plan.permits()).unwrap_or_default();
-        permits.lane.take_if(|lane| *lane != Lane::Idle);
+        permits.lane = permits.lane.filter(|lane| *lane == Lane::Idle);
         self.blocked.release(&permits);
         permits
     }
 
-    pub(crate) fn retake(&mut self, permits: Permits) {
+    pub(crate) fn retake_turn(&mut self, permits: Permits) {
         self.blocked.occupy(permits);
     }
 
@@ -110,15 +112,15 @@ impl<J: Fetch> TaskStore<J> {
     }
 
     /// Takes away the runs to come of this task's namesakes.
-    pub(crate) fn replace(&mut self, key: Key) -> Vec<Teardown<J>> {
-        let older: Vec<_> = self.namesakes(key).iter().copied().filter(|&k| k != key).collect();
-        let end = |other| {
-            if self.table[other].phase == Phase::Running {
-                self.table[other].planned().replaced = true;
-                return None;
+    pub(crate) fn replace(&mut self, key: Key) -> Vec<Teardown> {
+        let mut teardowns = Vec::new();
+        for older in self.namesakes(key).to_vec().into_iter().filter(|&other| other != key) {
+            if self.table[older].phase == Phase::Running {
+                self.table[older].planned().replaced = true;
+            } else if let Some((_, teardown)) = self.cancel(self.id(older)) {
+                teardowns.push(teardown);
             }
-            Some(self.cancel(self.id(other))?.1)
-        };
-        older.into_iter().filter_map(end).collect()
+        }
+        teardowns
     }
 }

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Job;
 use super::groups::Membership;
-use super::near::Timer;
-use super::table::Table;
-use super::wheel::Timers;
-use crate::cancel::CancelToken;
-use crate::pacing::control::Control;
-use crate::schedule::plan::Plan;
+use super::wheel::{Timer, Timers};
+use crate::cancel::Control;
+use crate::schedule::plan::{Plan, RecheckAt};
 use crate::types::info::OutcomeKind;
 use crate::types::name::Name;
-use crate::util::event_count::EventCount;
-use crate::util::table::Key;
+use crate::util::table::{Key, Table};
 use crate::util::time::{Moment, Now, Time, Wall};
 
 /// Where a task is, which also says which structure holds its key.
@@ -23,7 +20,7 @@ pub(super) enum Phase {
     WaitingMono,
     /// In the wall-clock wheel.
     WaitingWall,
-    /// Due, and in the holds.
+    /// Due, and among the [`BlockedRuns`](super::blocked::BlockedRuns).
     Held,
     /// From `schedule`: its own thread waits for idle.
     OnOwnThread,
@@ -42,16 +39,17 @@ pub(crate) enum Runner {
 }
 
 /// 80 bytes on a 64-bit machine. Whatever a plain pending timer can do without is in [`Extra`].
-pub(super) struct Task<J> {
+pub(super) struct Task {
     pub(super) serial: u64,
     pub(super) name: Name,
     /// Out of the slot while it runs.
-    pub(super) job: Option<J>,
+    pub(super) job: Option<Job>,
     /// While waiting, the deadline on the phase's time line; after that, when the run came due.
     pub(super) due: u64,
     pub(super) extra: Option<Box<Extra>>,
     /// `None` once the task is cancelled or ending.
     pub(super) membership: Option<Membership>,
+    /// Its position in its wheel's bucket.
     pub(super) position: u32,
     pub(super) handles: u32,
     pub(super) phase: Phase,
@@ -64,10 +62,8 @@ pub(super) struct Extra {
     pub(super) history: History,
     /// Made when a run first asks for it.
     pub(super) control: Option<Arc<Control>>,
-    /// Ends the wait of an [attended](Phase::Attended) task's thread.
-    pub(super) hurry: Option<CancelToken>,
-    /// Made when somebody first waits for the task.
-    pub(super) ended: Option<EventCount>,
+    /// Its entry in the [`Rechecks`](super::rechecks::Rechecks).
+    pub(super) recheck: RecheckAt,
 }
 
 /// The tries that have ended.
@@ -81,7 +77,7 @@ pub(super) struct History {
     pub(super) last_error: Option<String>,
 }
 
-impl<J> Task<J> {
+impl Task {
     #[inline]
     pub(super) fn plan(&self) -> Option<&Plan> {
         self.extra.as_ref()?.plan.as_deref()
@@ -96,7 +92,7 @@ impl<J> Task<J> {
         self.extra.get_or_insert_default()
     }
 
-    /// Gives a plain timer the plan that it has done without.
+    /// The task's plan. A plain timer is given one first.
     pub(super) fn planned(&mut self) -> &mut Plan {
         let due = self.pending();
         self.extra().plan.get_or_insert_with(|| Box::new(Plan::plain(due)))
@@ -106,7 +102,7 @@ impl<J> Task<J> {
         self.extra.as_ref()?.control.as_ref()
     }
 
-    /// When the run that it waits for is due, or came due.
+    /// When its next run is due, or came due. `None` while it runs, and once it has ended.
     pub(super) fn pending(&self) -> Option<Moment> {
         match self.phase {
             Phase::WaitingWall => Some(Moment::Wall(Wall::from_nanos(self.due))),
@@ -124,19 +120,6 @@ impl<J> Task<J> {
         if self.phase == Phase::WaitingWall { now.mono } else { Time::from_nanos(self.due) }
     }
 
-    /// Whether a worker may start it ahead of others that are due. The order in a lane is a promise.
-    pub(super) fn may_jump_the_queue(&self, now: Now) -> bool {
-        self.runner == Runner::Worker
-            && self.pending().is_some_and(|due| now.since(due).is_some())
-            && self.plan().is_none_or(|plan| plan.options.lane.is_none())
-    }
-
-    /// Its `until`, if it has one.
-    #[inline]
-    pub(super) fn end(&self) -> Option<Wall> {
-        self.plan()?.options.until.map(Wall::new)
-    }
-
     /// Whether its outcome is settled, even if its closure is still to be dropped.
     #[inline]
     pub(super) fn has_ended(&self) -> bool {
@@ -150,7 +133,7 @@ impl<J> Task<J> {
     }
 }
 
-impl<J> Timers for Table<Task<J>> {
+impl Timers for Table<Task> {
     #[inline]
     fn timer(&self, key: Key) -> Timer {
         let Task { due, serial, .. } = self[key];

@@ -1,17 +1,17 @@
 //! Looking at tasks without changing their course.
 
+use std::time::Duration;
+
+use super::TaskStore;
 use super::task::{Phase, Task};
-use super::{Fetch, TaskStore};
+use crate::cancel::CancelToken;
 use crate::types::info::{Outcome, TaskId, TaskInfo, TaskState};
-use crate::util::event_count::Listener;
 use crate::util::table::Key;
 use crate::util::time::{Now, Wall};
 
-impl<J: Fetch> TaskStore<J> {
-    /// The task's outcome, or else a listener that is notified when it has one.
-    pub(crate) fn outcome(&mut self, key: Key) -> Result<Outcome, Listener> {
-        let task = &mut self.table[key];
-        task.outcome().ok_or_else(|| task.extra().ended.get_or_insert_default().listen())
+impl TaskStore {
+    pub(crate) fn outcome(&self, key: Key) -> Option<Outcome> {
+        self.table[key].outcome()
     }
 
     pub(crate) fn is_live(&self, id: TaskId) -> bool {
@@ -49,20 +49,33 @@ impl<J: Fetch> TaskStore<J> {
         }
     }
 
-    /// The live tasks in one page of the table, or `None` past the last page.
-    pub(crate) fn page(&self, page: usize, now: Now) -> Option<Vec<TaskInfo>> {
-        let live = self.table.page(page).filter(|(_, task)| task.is_live());
-        (page < self.table.pages()).then(|| live.map(|(key, _)| self.info(key, now)).collect())
+    /// The live tasks in one [chunk](crate::util::table::Table::chunk) of the table.
+    pub(crate) fn live_in_chunk(&self, number: usize) -> Option<impl Iterator<Item = Key>> {
+        Some(self.table.chunk(number)?.into_iter().filter(|&key| self.table[key].is_live()))
     }
 
-    /// The tasks whose closure is being called or dropped.
-    pub(crate) fn busy(&self) -> impl Iterator<Item = (TaskId, &str)> {
-        let busy = self.table.iter().filter(|(_, task)| task.is_live() && task.pending().is_none());
-        busy.map(|(key, task)| (self.id(key), &*task.name))
+    /// The token that the task has made for itself, if it has.
+    pub(crate) fn own_token(&self, key: Key) -> Option<CancelToken> {
+        self.table[key].control().map(|control| control.token.clone())
+    }
+
+    /// The name of a live task, if its closure is being called or dropped.
+    pub(crate) fn name_if_busy(&self, key: Key) -> Option<String> {
+        let task = &self.table[key];
+        task.pending().is_none().then(|| task.name.to_string())
+    }
+
+    /// Whether the task is in a wheel, and its first run is due within `span`.
+    pub(crate) fn first_run_is_within(&self, id: TaskId, span: Duration, now: Now) -> bool {
+        self.get(id).is_some_and(|task| {
+            let has_run = task.extra.as_ref().is_some_and(|extra| extra.history.runs > 0);
+            let is_soon = task.pending().is_some_and(|due| now.mono_of(due) <= now.mono + span);
+            matches!(task.phase, Phase::WaitingMono | Phase::WaitingWall) && is_soon && !has_run
+        })
     }
 }
 
-impl<J> Task<J> {
+impl Task {
     fn is_live(&self) -> bool {
         !matches!(self.phase, Phase::Ended(_))
     }

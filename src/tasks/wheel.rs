@@ -1,26 +1,38 @@
 //! The timer queue: coarse buckets, sorted only when their time has come.
 //!
-//! Time is cut into ticks of about a millisecond, written as base-64 numbers. A timer goes into the
-//! bucket for the highest digit in which its tick differs from the cursor. Adding and removing thus
-//! take constant time, and four bytes. When the first bucket comes due, the cursor moves into it
-//! and its timers are dealt out again, each to a lower digit or to the sorted set.
+//! It is a hierarchical timing wheel. Time is cut into ticks of 256 ns, written as base-64 numbers. A timer
+//! goes into the bucket for the highest digit in which its tick differs from the cursor, so adding and
+//! removing take constant time. When the first bucket comes due, the cursor moves into it, and each of its
+//! timers moves to a bucket for a lower digit or to the sorted set.
 //!
 //! # Invariants
 //!
-//! 1. A timer is in `near` if and only if its tick is at or before the cursor.
+//! 1. Apart from those in `opening`, a timer is in `sorted` if and only if its tick is at or before the
+//!    cursor.
 //! 2. The cursor moves only into the first bucket. That changes no other timer's bucket, which can
 //!    therefore always be worked out from its deadline.
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use super::keys::Keys;
-use super::near::{Near, Timer};
 use crate::util::table::Key;
 
-const TICK_BITS: u32 = 20;
+const TICK_BITS: u32 = 8;
 const DIGIT_BITS: u32 = 6;
 const BASE: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = (u64::BITS - TICK_BITS).div_ceil(DIGIT_BITS) as usize;
+
+/// The most timers that are sorted in one step.
+const BATCH: usize = if cfg!(test) { 3 } else { 512 };
+
+/// Timers run in this order: by deadline, and then as they were added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Timer {
+    pub(super) due: u64,
+    pub(super) serial: u64,
+    pub(super) key: Key,
+}
 
 /// The wheel holds only keys; the rest is with their owner.
 pub(super) trait Timers {
@@ -32,7 +44,9 @@ pub(super) trait Timers {
 #[derive(Default)]
 pub(super) struct Wheel {
     cursor: u64,
-    near: Near,
+    sorted: BTreeSet<Timer>,
+    /// What is left of the bucket that the cursor last moved into.
+    opening: Keys,
     /// `BASE` for each level, allocated on first use.
     buckets: Vec<Bucket>,
     /// A bit for each bucket that holds a timer.
@@ -52,58 +66,81 @@ impl Wheel {
         let timer = timers.timer(key);
         match self.bucket_of(timer.due) {
             Some(index) => *timers.position(key) = self.push(index, timer),
-            None => self.near.insert(timer),
+            None => _ = self.sorted.insert(timer),
         }
     }
 
     #[inline]
     pub(super) fn remove(&mut self, timers: &mut impl Timers, key: Key) {
-        let timer = timers.timer(key);
-        let Some(index) = self.bucket_of(timer.due) else {
-            return self.near.remove(timer);
+        let (timer, position) = (timers.timer(key), *timers.position(key));
+        let moved = if self.opening.get(position) == Some(key) {
+            self.opening.swap_remove(position)
+        } else if let Some(index) = self.bucket_of(timer.due) {
+            let moved = self.buckets[index].keys.swap_remove(position);
+            if self.buckets[index].keys.is_empty() {
+                self.occupied[index / BASE] &= !(1 << (index % BASE));
+            }
+            moved
+        } else {
+            self.sorted.remove(&timer);
+            None
         };
-        let keys = &mut self.buckets[index].keys;
-        keys.remove(*timers.position(key));
-        if keys.is_empty() {
-            self.occupied[index / BASE] &= !(1 << (index % BASE));
+        if let Some(moved) = moved {
+            *timers.position(moved) = position;
         }
     }
 
-    /// No timer is due before this. It is exact unless the first timer has been removed.
-    pub(super) fn earliest(&self) -> Option<u64> {
-        let near = self.near.first().map(|timer| timer.due);
-        near.or_else(|| Some(self.buckets[self.first_bucket()?].earliest))
-    }
-
-    /// The first timer, if it is due.
-    pub(super) fn first_due(&mut self, timers: &mut impl Timers, now: u64) -> Option<Timer> {
-        while self.near.first().is_none() {
-            let index = self.first_bucket().filter(|&index| self.buckets[index].earliest <= now)?;
-            self.open(timers, index);
-        }
-        self.near.first().filter(|timer| timer.due <= now)
-    }
-
-    /// See [`Near::batch_ahead`].
+    /// No timer is due before this, and there is nothing to sort until then. `u64::MAX` if it is empty.
     #[inline]
-    pub(super) fn batch_ahead(&self) -> impl Iterator<Item = Key> + Clone {
-        self.near.batch_ahead()
+    pub(super) fn earliest(&self) -> u64 {
+        match self.sorted.first() {
+            _ if !self.opening.is_empty() => 0,
+            Some(first) => first.due,
+            None => self.first_bucket().map_or(u64::MAX, |index| self.buckets[index].earliest),
+        }
     }
 
-    /// Moves the cursor into the first bucket, while `near` is empty.
-    fn open(&mut self, timers: &mut impl Timers, index: usize) {
+    /// Takes one step towards having the first due timer in the sorted set. False if none is needed.
+    #[inline]
+    pub(super) fn sort_some(&mut self, timers: &mut impl Timers, now: u64) -> bool {
+        if self.opening.is_empty() && !(self.sorted.is_empty() && self.open_first_bucket(now)) {
+            return false;
+        }
+        for _ in 0..BATCH {
+            let Some(key) = self.opening.pop() else { break };
+            self.insert(timers, key);
+        }
+        true
+    }
+
+    /// The first timer, if it is due. Call [`sort_some`](Self::sort_some) until it is false first.
+    #[inline]
+    pub(super) fn first_due(&self, now: u64) -> Option<Timer> {
+        self.sorted.first().copied().filter(|timer| timer.due <= now)
+    }
+
+    /// The timers that are next to run, if they have all been sorted.
+    pub(super) fn upcoming(&self) -> impl Iterator<Item = Key> {
+        let count = if self.opening.is_empty() { BATCH } else { 0 };
+        self.sorted.iter().take(count).map(|timer| timer.key)
+    }
+
+    /// Moves the cursor into the first bucket, if that is due.
+    fn open_first_bucket(&mut self, now: u64) -> bool {
+        let Some(index) = self.first_bucket().filter(|&index| self.buckets[index].earliest <= now)
+        else {
+            return false;
+        };
         let Bucket { keys, earliest } = mem::take(&mut self.buckets[index]);
         self.occupied[index / BASE] &= !(1 << (index % BASE));
         self.cursor = earliest >> TICK_BITS;
-        let near = keys.iter_from(0).filter_map(|(_, key)| {
-            let timer = timers.timer(key);
-            let Some(index) = self.bucket_of(timer.due) else {
-                return Some(timer.into());
-            };
-            *timers.position(key) = self.push(index, timer);
-            None
-        });
-        self.near = Near::new(near.collect());
+        if keys.as_slice().len() <= BATCH {
+            // All that are due go straight to the sorted set.
+            let last_tick = self.cursor | ((1 << (index / BASE * DIGIT_BITS as usize)) - 1);
+            self.cursor = last_tick.min(now >> TICK_BITS);
+        }
+        self.opening = keys;
+        true
     }
 
     #[inline]
@@ -114,10 +151,10 @@ impl Wheel {
         let Bucket { keys, earliest } = &mut self.buckets[index];
         *earliest = if keys.is_empty() { timer.due } else { timer.due.min(*earliest) };
         self.occupied[index / BASE] |= 1 << (index % BASE);
-        keys.insert(timer.key)
+        keys.push(timer.key)
     }
 
-    /// `None` for a timer that belongs in `near`.
+    /// `None` for a timer that belongs in `sorted`.
     #[inline]
     fn bucket_of(&self, due: u64) -> Option<usize> {
         let tick = due >> TICK_BITS;
@@ -127,6 +164,7 @@ impl Wheel {
         })
     }
 
+    #[inline]
     fn first_bucket(&self) -> Option<usize> {
         let level = self.occupied.iter().position(|&bits| bits != 0)?;
         Some(level * BASE + self.occupied[level].trailing_zeros() as usize)
@@ -154,6 +192,8 @@ mod tests {
         Add(u64),
         Remove(usize),
         Advance(u64),
+        /// Time passes, and only one step of sorting is taken.
+        SortOnce(u64),
         /// Only a wall clock does this.
         Rewind(u64),
     }
@@ -169,6 +209,7 @@ mod tests {
             8 => span().prop_map(Step::Add),
             3 => any::<usize>().prop_map(Step::Remove),
             3 => span().prop_map(|span| Step::Advance(span >> 4)),
+            3 => span().prop_map(|span| Step::SortOnce(span >> 4)),
             1 => span().prop_map(|span| Step::Rewind(span >> 4)),
         ]
     }
@@ -197,20 +238,28 @@ mod tests {
                         exact = false;
                     }
                     Step::Advance(span) => {
-                        now = now.saturating_add(span);
-                        while let Some(timer) = wheel.first_due(&mut timers, now) {
+                        now = now.saturating_add(span).min(u64::MAX - 1);
+                        loop {
+                            while wheel.sort_some(&mut timers, now) {}
+                            let Some(timer) = wheel.first_due(now) else { break };
                             prop_assert!(timer.due <= now);
                             prop_assert_eq!(timer, sorted.remove(0));
                             wheel.remove(&mut timers, timer.key);
                         }
                         prop_assert!(sorted.iter().all(|timer| timer.due > now));
-                        prop_assert!(wheel.earliest().is_none_or(|earliest| earliest > now));
+                        prop_assert!(wheel.earliest() > now);
+                    }
+                    Step::SortOnce(span) => {
+                        now = now.saturating_add(span).min(u64::MAX - 1);
+                        wheel.sort_some(&mut timers, now);
                     }
                     Step::Rewind(span) => now = now.saturating_sub(span),
                 }
-                let first = sorted.first().map(|timer| timer.due);
-                prop_assert_eq!(wheel.earliest().is_some(), first.is_some());
-                prop_assert!(wheel.earliest() <= first && (!exact || wheel.earliest() == first));
+                let first = sorted.first().map_or(u64::MAX, |timer| timer.due);
+                prop_assert!(wheel.earliest() <= first);
+                if sorted.is_empty() || (exact && wheel.opening.is_empty()) {
+                    prop_assert_eq!(wheel.earliest(), first);
+                }
             }
         }
     }

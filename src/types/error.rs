@@ -123,9 +123,17 @@ pub struct Cancelled;
 
 /// [`shutdown_timeout`](crate::Scheduler::shutdown_timeout) gave up before every task had returned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("shutdown timed out; tasks still running: {running:?}")]
+#[error("shutdown timed out; {}", what_is_left(.running))]
 #[non_exhaustive]
 pub struct ShutdownTimeout {
-    /// The names of the tasks that had not returned.
+    /// The names of the tasks that had not returned, or whose closures were being dropped. It is empty if
+    /// only a thread was left, in the destructor of a thread-local for example.
     pub running: Vec<String>,
+}
+
+fn what_is_left(running: &[String]) -> String {
+    if running.is_empty() {
+        return "no task is running, but a destructor or a callback has not returned".to_owned();
+    }
+    format!("tasks still running: {running:?}")
 }

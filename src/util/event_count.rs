@@ -42,10 +42,6 @@ impl EventCount {
     pub(crate) fn listen(&self) -> Listener {
         Listener { event: self.clone(), count: *self.0.count.lock() }
     }
-
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
 }
 
 impl Listener {

@@ -20,6 +20,10 @@ mod real {
     pub(crate) fn bump<T>(guard: &mut MutexGuard<'_, T>) {
         MutexGuard::bump(guard);
     }
+
+    pub(crate) fn nap(duration: std::time::Duration) {
+        thread::sleep(duration);
+    }
 }
 
 /// loom's primitives in the shape of parking_lot's.
@@ -33,6 +37,10 @@ mod modelled {
 
     pub(crate) fn is_finished(_: &thread::JoinHandle<()>) -> bool {
         true
+    }
+
+    pub(crate) fn nap(_: std::time::Duration) {
+        thread::yield_now();
     }
 
     pub(crate) fn bump<T>(guard: &mut MutexGuard<'_, T>) {

@@ -7,15 +7,18 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::mem;
 use std::num::NonZeroU32;
-use std::ops::{Index, IndexMut, Range};
+use std::ops::{Index, IndexMut};
 
 const PAGE: usize = u64::BITS as usize;
+const CHUNK: usize = 2 * PAGE;
 
 /// A slot in a [`Table`]. Slots are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key(NonZeroU32);
 
 impl Key {
+    pub(crate) const FIRST: Self = Self(NonZeroU32::MIN);
+
     #[inline]
     pub(crate) fn new(index: usize) -> Self {
         let number = u32::try_from(index + 1).ok().and_then(NonZeroU32::new);
@@ -48,7 +51,7 @@ impl<T> Table<T> {
     pub(crate) fn next_key(&self) -> Key {
         Key::new(match self.first_with_room() {
             Some(page) => page * PAGE + self.pages[page].taken.trailing_ones() as usize,
-            None => self.end(),
+            None => self.pages.len() * PAGE,
         })
     }
 
@@ -93,15 +96,12 @@ impl<T> Table<T> {
         self.pages.get(key.index() / PAGE)?.slots.get(key.index() % PAGE)?.as_ref()
     }
 
-    /// Every key's index is below this.
-    #[inline]
-    pub(crate) fn end(&self) -> usize {
-        self.pages.len() * PAGE
-    }
-
-    /// The keys in use among these indices.
-    pub(crate) fn keys(&self, indices: Range<usize>) -> impl Iterator<Item = Key> {
-        indices.map(Key::new).filter(|&key| self.get(key).is_some())
+    /// The keys in use in one stretch of the table, or `None` past its end. A long scan lets go of its lock
+    /// between chunks.
+    pub(crate) fn chunk(&self, number: usize) -> Option<Vec<Key>> {
+        let keys = (number * CHUNK..(number + 1) * CHUNK).map(Key::new);
+        let in_use = keys.filter(|&key| self.get(key).is_some());
+        (number * CHUNK < self.pages.len() * PAGE).then(|| in_use.collect())
     }
 
     #[inline]
@@ -177,7 +177,8 @@ mod tests {
                 for key in Vec::from_iter(map.keys().copied().skip(skipped).take(removals)) {
                     prop_assert_eq!(Some(table.remove(key)), map.remove(&key));
                 }
-                prop_assert!(table.keys(0..table.end()).eq(map.keys().copied()));
+                let keys = (0..).map_while(|number| table.chunk(number)).flatten();
+                prop_assert!(keys.eq(map.keys().copied()));
                 let in_use = BTreeSet::from_iter(map.keys().map(|key| key.index() / PAGE));
                 let allocated = table.pages.iter().filter(|page| page.slots.capacity() > 0);
                 prop_assert_eq!(allocated.count(), in_use.len());

@@ -89,8 +89,8 @@ pub(crate) fn scale(duration: Duration, factor: f64) -> Duration {
     Duration::try_from_secs_f64(duration.as_secs_f64() * factor).unwrap_or(Duration::MAX)
 }
 
-/// A deadline on either time line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A deadline on either time line. The order is for collections: it puts all of `Mono` first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Moment {
     Mono(Time),
     Wall(Wall),
@@ -134,8 +134,8 @@ impl Now {
         }
     }
 
-    /// `moment`, but for a wall-clock time that has passed: that is due now, whatever the wall clock
-    /// does next.
+    /// Turns a wall-clock time that has passed into the monotonic present, so that it stays due whatever
+    /// the wall clock does next. Other moments are returned as they are.
     pub(crate) fn or_later(self, moment: Moment) -> Moment {
         match moment {
             Moment::Wall(wall) if wall <= self.wall => Moment::Mono(self.mono),

@@ -21,3 +21,4 @@ mod shutdown;
 mod steering;
 mod timers;
 mod unique;
+mod waits;

@@ -208,6 +208,7 @@ fn destructors_can_wait_for_tasks_that_the_same_cancel_has_yet_to_reach() {
     let add = |token: &CancelToken, job: Job| KINDS[1](&scheduler, token, HOUR, job);
     let sibling = add(&cancel, Box::new(|_| Ok(())));
     let clone = scheduler.clone();
+    // The newest task of a token is dropped first.
     add(&cancel, Box::new(holding(on_drop(move || clone.wait()))));
     add(&cancel, Box::new(holding(on_drop(move || drop(sibling.wait())))));
     add(&cancel.child(), Box::new(|_| Ok(())));
@@ -220,7 +221,10 @@ fn thousands_of_destructors_that_each_shut_down_do_not_overflow_the_stack() {
     let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
     for _ in 0..20_000 {
         let clone = scheduler.clone();
-        let job = holding(on_drop(move || (clone.wait(), clone.shutdown()).0));
+        let job = holding(on_drop(move || {
+            clone.wait();
+            clone.shutdown();
+        }));
         scheduler.task(&cancel.child(), "t").after(HOUR).spawn(job).unwrap();
     }
     promptly(move || cancel.cancel());
@@ -233,7 +237,10 @@ fn shutdown_tells_every_run_before_it_drops_a_closure() {
     let (alive, gone) = crossbeam_channel::bounded::<()>(0);
     let waits_for_the_run = holding(on_drop(move || assert!(gone.recv().is_err())));
     rig.task("waiting").after(HOUR).spawn(waits_for_the_run).unwrap();
-    let run = calling(move |ctx| (ctx.cancel_token().wait(), drop(alive)).0);
+    let run = calling(move |ctx| {
+        ctx.cancel_token().wait();
+        drop(alive);
+    });
     rig.task("running").spawn(run).unwrap();
     rig.settle();
     promptly(move || rig.scheduler.shutdown());
@@ -304,7 +311,8 @@ impl Drop for Nasty {
         match self {
             Self::PanicsWhenDropped => panic_any(Self::PanicsWhenDropped),
             Self::CallsIn(scheduler) => {
-                (call_everything(scheduler, &CancelToken::new()), scheduler.wait()).1
+                call_everything(scheduler, &CancelToken::new());
+                scheduler.wait();
             }
             _ => {}
         }
@@ -326,17 +334,4 @@ fn errors_and_payloads_that_misbehave_are_still_recorded() {
         let panicked = rig.task("b").spawn(|_| panic_any(payload)).unwrap();
         assert!(matches!(panicked.wait_timeout(PATIENCE), Some(Outcome::Panicked(_))));
     }
-}
-
-#[test]
-fn a_crowd_of_runs_that_each_wait_for_a_child_does_not_get_a_thread_each() {
-    let rig = Rig::workers(4);
-    let parent = |ctx: &Context| {
-        let child = ctx.scheduler().task(ctx.cancel_token(), "child").spawn(|_| Ok(()))?;
-        assert!(child.wait() == Outcome::Completed && ctx.scheduler().stats().running < 300);
-        Ok(())
-    };
-    (0..1000).for_each(|_| drop(rig.task("parent").after(secs(1)).spawn(parent)));
-    rig.advance(1);
-    assert_eq!(rig.scheduler.stats().completed, 2000);
 }

@@ -358,6 +358,17 @@ fn rouille_gives_up_on_a_stalled_client_after_the_grace_but_does_not_cut_it() {
 }
 
 #[test]
+fn dropping_an_uncancelled_iterator_closes_the_port() {
+    let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
+    let (server, address) = tiny_server();
+    let requests = offpeak::tiny_http::incoming(&scheduler, server, &cancel);
+    promptly(move || drop(requests));
+    // The port closes a moment later, on the server's own thread.
+    promptly(move || while std::net::TcpStream::connect(address).is_ok() {});
+    assert!(!cancel.is_cancelled());
+}
+
+#[test]
 fn a_wrapper_keeps_the_scheduler_running() {
     let Rig { scheduler, cancel, .. } = Rig::new();
     let task = scheduler.task(&cancel, "a").after(HOUR).spawn(|_| Ok(())).unwrap();

@@ -1,5 +1,6 @@
 //! `wait`, `shutdown` and drop.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::thread;
 
@@ -26,7 +27,7 @@ fn wait_covers_tasks_added_by_tasks_for_every_caller_and_leaves_the_scheduler_us
 
 #[test]
 fn wait_joins_threads_so_that_even_their_locals_are_dropped() {
-    thread_local!(static LOCAL: std::cell::Cell<Option<Arc<()>>> = const { std::cell::Cell::new(None) });
+    thread_local!(static LOCAL: Cell<Option<Arc<()>>> = const { Cell::new(None) });
     let (scheduler, cancel, resource) = (Scheduler::new(), CancelToken::new(), Arc::new(()));
     for _ in 0..100 {
         let keep = |held: Arc<()>| {
@@ -110,6 +111,63 @@ fn a_timeout_names_the_tasks_still_running_and_a_later_shutdown_joins_them() {
     scheduler.shutdown();
     assert_eq!((outcome(&hung), scheduler.stats().threads), (Some(Outcome::Completed), 0));
     assert_eq!(scheduler.shutdown_timeout(ZERO), Ok(()));
+}
+
+#[test]
+fn a_timeout_covers_destructors_and_callbacks_that_block() {
+    type Blocker = Box<dyn Send>;
+    thread_local!(static LOCAL: Cell<Option<Blocker>> = const { Cell::new(None) });
+    fn keep_in_local(blocker: Blocker) -> impl FnOnce(&Context) -> TaskResult {
+        |_| {
+            LOCAL.set(Some(blocker));
+            Ok(())
+        }
+    }
+    let in_closure: fn(&Rig, Blocker) = |rig, blocker| {
+        rig.task("a").after(HOUR).spawn(holding(blocker)).unwrap();
+    };
+    let in_workers_local = |rig: &Rig, blocker| drop(rig.task("a").spawn(keep_in_local(blocker)));
+    let in_own_local =
+        |rig: &Rig, blocker| drop(rig.schedule("a", (ZERO, ZERO), keep_in_local(blocker)));
+    let in_callback = |rig: &Rig, blocker: Blocker| {
+        let job = |ctx: &Context| {
+            std::mem::forget(ctx.cancel_token().on_cancel(|| drop(blocker)));
+            Ok(ctx.sleep(NEVER)?)
+        };
+        rig.task("a").spawn(job).unwrap();
+    };
+    let cases = [
+        (in_closure, r#"tasks still running: ["a"]"#),
+        (in_workers_local, "no task is running"),
+        (in_own_local, "no task is running"),
+        (in_callback, "no task is running"),
+    ];
+    for (add, message) in cases {
+        let rig = Rig::new();
+        let (release, released) = crossbeam_channel::bounded::<()>(0);
+        add(&rig, Box::new(on_drop(move || _ = released.recv())));
+        rig.settle();
+        for _ in 0..2 {
+            let scheduler = rig.scheduler.clone();
+            let error = promptly(move || scheduler.shutdown_timeout(ms(300))).unwrap_err();
+            assert!(error.to_string().contains(message), "{error}");
+        }
+        drop(release);
+        assert_eq!(rig.scheduler.shutdown_timeout(PATIENCE), Ok(()));
+        assert_eq!((rig.scheduler.stats().live, rig.scheduler.stats().threads), (0, 0));
+    }
+}
+
+#[test]
+fn a_shutdown_with_a_limit_drops_the_closures_even_from_inside_a_task() {
+    let (rig, resource) = (Rig::new(), Arc::new(()));
+    rig.task("waiting").after(HOUR).spawn(holding(resource.clone())).unwrap();
+    let stopper = rig.task("stops").spawn(move |ctx| {
+        ctx.scheduler().shutdown_timeout(PATIENCE)?;
+        assert_eq!(Arc::strong_count(&resource), 1);
+        Ok(())
+    });
+    assert_eq!(stopper.unwrap().wait(), Outcome::Completed);
 }
 
 #[test]

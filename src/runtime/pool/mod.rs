@@ -1,273 +1,308 @@
-//! Which worker watches the clock, which sleep, and when there should be more or fewer.
+//! What each worker is doing, and whether there may be another.
 //!
-//! Workers take turns at watching, so the one that sees a run come due also runs it. Before it does,
-//! it summons a spare or a new worker to watch in its place; a run that blocks thus delays nobody.
+//! | State | The worker | Next |
+//! |---|---|---|
+//! | searching | is awake, and about to poll the store | any other |
+//! | busy | is in a run or a teardown; it is *blocked* while that waits for a task | searching |
+//! | watcher | sleeps until there can be work; there is at most one | searching |
+//! | spare | sleeps until it is needed, or has been unused for 10 s | searching |
+//! | napping | leaves the store to another worker for a moment; there is at most one | searching |
 //!
-//! Many short runs are better done by one worker than fought over by several. After a streak of them
-//! a worker *sprints*: the others leave the queue to it, and the watcher only checks that it has not
-//! stalled.
+//! The worker that sees a run come due also runs it. As it lets go of the lock, a spare or a new worker
+//! is woken to watch in its place, so a run that blocks delays no other.
+//!
+//! Many short runs are done faster by one worker than by several that fight over the lock. So a worker
+//! that finds that another has just taken a [`BATCH`] of runs in a row takes a nap. If the other is stuck
+//! in a run meanwhile, there is no new batch after the nap, and the worker polls as usual.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use crate::tasks::Outlook;
 use crate::types::info::TaskId;
 use crate::util::event_count::{EventCount, Listener};
 use crate::util::time::Time;
 
 /// How long an unused worker stays.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
-/// A run shorter than this costs less than waking another worker.
-const SHORT_RUN: Duration = Duration::from_micros(10);
-/// The short runs in a row that make a sprint.
-const STREAK: u32 = 16;
-/// How long a sprinter may be gone before the watcher steps in.
-const STALL: Duration = Duration::from_micros(500);
+const BATCH: u32 = if cfg!(offpeak_loom) { 1 } else { 32 };
 
 /// What a worker knows about itself.
-pub(super) struct WorkerState {
-    id: u64,
+pub(super) struct Worker {
+    pub(super) id: WorkerId,
     event: EventCount,
-    streak: u32,
-    idle_since: Option<Time>,
+    unused_since: Option<Time>,
 }
 
-/// What the watching worker will do unless it is woken.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Watch {
-    /// Look at this time.
-    Until(Time),
-    /// There are no tasks: retire at this time.
-    Lingering(Time),
-    /// Check on the sprinter, within [`STALL`].
-    Standby,
-    /// It has been woken already.
-    Notified,
+pub(super) struct WorkerId(u64);
+
+struct Busy {
+    worker: WorkerId,
+    task: TaskId,
+    /// What it sleeps on, while it waits for a task.
+    wait: Option<Listener>,
 }
 
-/// The part that a worker sleeps in.
-#[derive(Clone, Copy)]
-pub(super) enum Role {
-    Watcher,
-    Spare,
+impl Busy {
+    /// A wait ends when it is notified. If it lasted until the thread ran again, other workers would go on
+    /// starting runs in its place meanwhile.
+    fn is_blocked(&self) -> bool {
+        self.wait.as_ref().is_some_and(|listener| !listener.is_notified())
+    }
+}
+
+struct Watcher {
+    worker: WorkerId,
+    /// What it will wake for by itself.
+    outlook: Outlook,
+    will_retire: bool,
+}
+
+/// Which runs may start. At most `max` workers run at once, and blocked ones do not count. But they keep
+/// their threads, so the more there are, the narrower the choice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Admission {
+    /// Fewer than `3 * max` workers are busy.
+    Any,
+    /// Fewer than `4 * max` are: only runs that somebody waits for, since those let the waiters finish.
+    Awaited,
+    /// As `Awaited`, but one at a time, following one chain of waits to its end.
+    OneChain,
+    None,
 }
 
 /// What the scheduler has for its workers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Demand {
     Tasks,
-    None,
-    /// None, and somebody waits for the threads to end.
-    Dismissed,
+    NoTasks,
+    /// No tasks, and somebody waits for the threads to end.
+    Exit,
+}
+
+/// What a worker does in place of a run.
+pub(super) enum Rest {
+    /// Sleep until the listener is notified or the outlook comes.
+    Sleep(Listener, Outlook),
+    Nap,
+    Retire,
 }
 
 pub(super) struct WorkerPool {
     max: usize,
-    /// The workers, less those that have lent out their place.
     size: usize,
-    /// How many have, by what they wait for.
-    lent: HashMap<Option<TaskId>, usize>,
-    /// Woken or started, and on their way to look at the queue.
-    summoned: usize,
-    hired: u64,
-    watch: Option<Watch>,
+    arrivals: u64,
+    searching: usize,
+    /// In the order that they started their work.
+    busy: Vec<Busy>,
+    watcher: Option<Watcher>,
+    /// What the watcher sleeps on. The end of a request can notify it too.
     watch_event: EventCount,
     /// The last to sleep is the first to be woken, so that the others can retire.
-    spares: Vec<EventCount>,
-    /// Who sprints, and when it last came back. Manual time cannot tell a short run from a stall.
-    sprint: Option<(u64, Time)>,
-    may_sprint: bool,
+    spares: Vec<(WorkerId, EventCount)>,
+    is_napping: bool,
+    /// Who took the latest run, and how many it has taken in a row.
+    streak: Option<(WorkerId, u32)>,
 }
 
+/// # For any thread
 impl WorkerPool {
-    pub(super) fn new(max: usize, watch_event: EventCount, may_sprint: bool) -> Self {
+    pub(super) fn new(max: usize, watch_event: EventCount) -> Self {
         Self {
             max,
             size: 0,
-            lent: HashMap::new(),
-            summoned: 0,
-            hired: 0,
-            watch: None,
+            arrivals: 0,
+            searching: 0,
+            busy: Vec::new(),
+            watcher: None,
             watch_event,
             spares: Vec::new(),
-            sprint: None,
-            may_sprint,
+            is_napping: false,
+            streak: None,
         }
     }
 
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.size == 0
-    }
-
     pub(super) fn size(&self) -> usize {
         self.size
     }
 
     #[inline]
-    pub(super) fn is_all_busy(&self) -> bool {
-        self.watch.is_none() && self.summoned == 0 && self.spares.is_empty()
+    pub(super) fn admission(&self) -> Admission {
+        let (busy, max) = (self.busy.len(), self.max);
+        if busy < max {
+            Admission::Any
+        } else if busy - self.blocked_tasks().count() >= max {
+            Admission::None
+        } else if busy < 3 * max {
+            Admission::Any
+        } else if busy < 4 * max {
+            Admission::Awaited
+        } else if self.busy[4 * max..].iter().all(Busy::is_blocked) {
+            Admission::OneChain
+        } else {
+            Admission::None
+        }
     }
 
-    /// Whether somebody is about to look at the queue, whatever is in it.
+    pub(super) fn blocked_tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.busy.iter().filter(|busy| busy.is_blocked()).map(|busy| busy.task)
+    }
+
+    /// Whether a worker will poll in a moment, whatever is in the store.
     #[inline]
-    pub(super) fn is_alert(&self) -> bool {
-        match self.watch {
-            Some(watch) => matches!(watch, Watch::Standby | Watch::Notified),
-            None => self.summoned > 0,
-        }
+    pub(super) fn is_about_to_poll(&self) -> bool {
+        self.searching > 0 || (self.is_napping && self.watcher.is_none())
     }
 
-    /// Has a worker look at the queue by `at`, if one is free. True if that takes a new worker.
+    /// Has a sleeping worker poll in time for `outlook`. False if that takes a new worker.
     #[inline]
-    #[must_use]
-    pub(super) fn wake_worker(&mut self, at: Time) -> bool {
-        match self.watch {
-            Some(Watch::Until(until) | Watch::Lingering(until)) if at < until => {
-                self.wake_watcher()
-            }
-            Some(_) => {}
-            None if self.summoned > 0 => {}
-            None => return !self.wake_spare() && self.size < self.max,
-        }
-        false
-    }
-
-    /// A new worker's thread has been started.
-    pub(super) fn hired(&mut self) {
-        self.size += 1;
-        self.summoned += 1;
-    }
-
-    /// That thread's first step.
-    pub(super) fn arrive(&mut self) -> WorkerState {
-        self.summoned -= 1;
-        self.hired += 1;
-        WorkerState { id: self.hired, event: EventCount::default(), streak: 0, idle_since: None }
-    }
-
-    pub(super) fn retire(&mut self) {
-        self.size -= 1;
-    }
-
-    /// A worker gives up its place while its run waits for a task, or for all of them.
-    pub(super) fn lend(&mut self, awaited: Option<TaskId>) {
-        self.size -= 1;
-        *self.lent.entry(awaited).or_default() += 1;
-    }
-
-    /// Gives their places back to those who wait for this task. Left to them, their stand-ins would go
-    /// on claiming runs until they got the CPU. If the crew is then too large, the next to be free retires.
-    #[inline]
-    pub(super) fn recall(&mut self, ended: TaskId) {
-        if !self.lent.is_empty() {
-            self.size += self.lent.remove(&Some(ended)).unwrap_or(0);
-        }
-    }
-
-    /// A worker takes back its place, unless it has been recalled.
-    pub(super) fn rejoin(&mut self, awaited: Option<TaskId>) {
-        if let Some(lent) = self.lent.remove(&awaited) {
-            self.size += 1;
-            self.lent.extend((lent > 1).then_some((awaited, lent - 1)));
-        }
-    }
-
-    #[inline]
-    pub(super) fn may_claim(&self, worker: &WorkerState, now: Time) -> bool {
-        self.size <= self.max && self.other_sprint(worker, now).is_none()
-    }
-
-    #[inline]
-    pub(super) fn worked(&mut self, worker: &mut WorkerState, from: Time, to: Time) {
-        worker.idle_since = None;
-        if to >= from + SHORT_RUN || !self.may_sprint {
-            return self.break_streak(worker);
-        }
-        worker.streak = STREAK.min(worker.streak + 1);
-        if worker.streak == STREAK && self.other_sprint(worker, to).is_none() {
-            self.sprint = Some((worker.id, to));
-        }
-    }
-
-    /// Where and until when a worker with nothing to do sleeps, or `None` if it retires. `next` is
-    /// when there can be work.
-    pub(super) fn rest(
-        &mut self,
-        worker: &mut WorkerState,
-        now: Time,
-        next: Time,
-        demand: Demand,
-    ) -> Option<(Role, Listener, Time)> {
-        self.break_streak(worker);
-        let retire_at = *worker.idle_since.get_or_insert(now) + KEEP_ALIVE;
-        // The last worker stays for as long as there is a task.
-        let needed = self.watch.is_none() && demand == Demand::Tasks;
-        if self.size > self.max || demand == Demand::Dismissed || (now >= retire_at && !needed) {
-            return None;
-        }
-        if self.watch.is_some() {
-            self.spares.push(worker.event.clone());
-            return Some((Role::Spare, worker.event.listen(), retire_at));
-        }
-        let (watch, until) = match self.other_sprint(worker, now) {
-            Some(stall) => (Watch::Standby, stall),
-            None if needed => (Watch::Until(next), next),
-            None => (Watch::Lingering(retire_at), retire_at),
+    pub(super) fn wake_worker(&mut self, outlook: Outlook) -> bool {
+        let Some(watcher) = &self.watcher else {
+            return outlook == Outlook::NEVER || self.wake_spare();
         };
-        self.watch = Some(watch);
-        Some((Role::Watcher, self.watch_event.listen(), until))
-    }
-
-    pub(super) fn woke(&mut self, worker: &WorkerState, role: Role) {
-        match role {
-            Role::Watcher => self.watch = None,
-            Role::Spare => match self.spares.iter().position(|event| event.is(&worker.event)) {
-                Some(timed_out) => _ = self.spares.remove(timed_out),
-                None => self.summoned -= 1,
-            },
+        if outlook.is_sooner_than(watcher.outlook) {
+            self.wake_watcher();
         }
+        true
     }
 
-    /// Wakes those whose sleep no longer fits the demand.
+    /// Wakes the workers whose sleep no longer fits the demand.
     #[inline]
-    pub(super) fn meet(&mut self, demand: Demand) {
-        match (demand, self.watch) {
-            (Demand::None, Some(Watch::Until(_))) => self.wake_watcher(),
-            (Demand::Dismissed, _) => {
+    pub(super) fn adjust_to(&mut self, demand: Demand) {
+        match demand {
+            Demand::NoTasks if self.watcher.as_ref().is_some_and(|it| !it.will_retire) => {
+                self.wake_watcher();
+            }
+            Demand::Tasks | Demand::NoTasks => {}
+            Demand::Exit => {
                 self.wake_watcher();
                 while self.wake_spare() {}
             }
-            _ => {}
         }
     }
 
-    /// When another worker's sprint will count as stalled, if there is one and it does not yet.
-    #[inline]
-    fn other_sprint(&self, worker: &WorkerState, now: Time) -> Option<Time> {
-        let (_, back) = self.sprint.filter(|&(sprinter, _)| sprinter != worker.id)?;
-        Some(back + STALL).filter(|&stall| now < stall)
-    }
-
-    fn break_streak(&mut self, worker: &mut WorkerState) {
-        worker.streak = 0;
-        let ended = self.sprint.take_if(|(sprinter, _)| *sprinter == worker.id).is_some();
-        if ended && self.watch == Some(Watch::Standby) {
-            self.wake_watcher();
-        }
+    /// A new worker's thread has been started.
+    pub(super) fn spawned(&mut self) {
+        self.size += 1;
+        self.searching += 1;
     }
 
     fn wake_watcher(&mut self) {
-        if let Some(watch) = self.watch.as_mut().filter(|watch| **watch != Watch::Notified) {
-            *watch = Watch::Notified;
+        if self.watcher.take().is_some() {
+            self.searching += 1;
             self.watch_event.notify_all();
         }
     }
 
     fn wake_spare(&mut self) -> bool {
-        let Some(spare) = self.spares.pop() else { return false };
-        self.summoned += 1;
-        spare.notify_all();
+        let Some((_, event)) = self.spares.pop() else { return false };
+        self.searching += 1;
+        event.notify_all();
         true
+    }
+}
+
+/// # For a worker, about itself
+impl WorkerPool {
+    pub(super) fn arrive(&mut self) -> Worker {
+        self.arrivals += 1;
+        Worker { id: WorkerId(self.arrivals), event: EventCount::default(), unused_since: None }
+    }
+
+    /// Whether another worker has just taken a batch of runs. The count then starts again.
+    #[inline]
+    pub(super) fn finds_batch(&mut self, worker: &Worker) -> bool {
+        self.streak.take_if(|&mut (other, runs)| other != worker.id && runs >= BATCH).is_some()
+    }
+
+    pub(super) fn is_only_searcher(&self) -> bool {
+        self.searching == 1
+    }
+
+    #[inline]
+    pub(super) fn begin_work(&mut self, worker: &mut Worker, task: TaskId) {
+        worker.unused_since = None;
+        self.searching -= 1;
+        self.busy.push(Busy { worker: worker.id, task, wait: None });
+        self.streak = match self.streak {
+            Some((latest, runs)) if latest == worker.id => Some((latest, runs.saturating_add(1))),
+            _ => Some((worker.id, 1)),
+        };
+    }
+
+    #[inline]
+    pub(super) fn end_work(&mut self, worker: &Worker) {
+        self.busy.retain(|busy| busy.worker != worker.id);
+        self.searching += 1;
+    }
+
+    /// The worker's run is about to sleep on `listener`, or with `None` has woken.
+    pub(super) fn set_wait(&mut self, worker: WorkerId, listener: Option<Listener>) {
+        if let Some(busy) = self.busy.iter_mut().find(|busy| busy.worker == worker) {
+            busy.wait = listener;
+        }
+    }
+
+    /// The worker has found nothing to do before `outlook`.
+    pub(super) fn rest(
+        &mut self,
+        worker: &mut Worker,
+        now: Time,
+        mut outlook: Outlook,
+        demand: Demand,
+    ) -> Rest {
+        self.streak.take_if(|(latest, _)| *latest == worker.id);
+        let retire_at = *worker.unused_since.get_or_insert(now) + KEEP_ALIVE;
+        let will_retire = demand != Demand::Tasks || self.watcher.is_some();
+        if demand == Demand::Exit || (will_retire && now >= retire_at) {
+            return Rest::Retire;
+        }
+        if self.watcher.is_some() {
+            return self.become_spare(worker, retire_at);
+        }
+        if will_retire {
+            outlook.mono = outlook.mono.min(retire_at);
+        }
+        self.searching -= 1;
+        self.watcher = Some(Watcher { worker: worker.id, outlook, will_retire });
+        Rest::Sleep(self.watch_event.listen(), outlook)
+    }
+
+    /// The worker leaves the store to another that is at work on it.
+    pub(super) fn step_back(&mut self, worker: &Worker, now: Time) -> Rest {
+        if self.is_napping {
+            return self.become_spare(worker, now + KEEP_ALIVE);
+        }
+        self.searching -= 1;
+        self.is_napping = true;
+        Rest::Nap
+    }
+
+    pub(super) fn woke_from_nap(&mut self) {
+        self.is_napping = false;
+        self.searching += 1;
+    }
+
+    /// If another thread woke the worker, that one has counted it as searching already.
+    pub(super) fn woke_from_sleep(&mut self, worker: &Worker) {
+        if self.watcher.take_if(|watcher| watcher.worker == worker.id).is_some() {
+            self.searching += 1;
+        } else if let Some(index) = self.spares.iter().position(|(id, _)| *id == worker.id) {
+            self.spares.remove(index);
+            self.searching += 1;
+        }
+    }
+
+    pub(super) fn retire(&mut self) {
+        self.size -= 1;
+        self.searching -= 1;
+    }
+
+    fn become_spare(&mut self, worker: &Worker, until: Time) -> Rest {
+        self.searching -= 1;
+        self.spares.push((worker.id, worker.event.clone()));
+        Rest::Sleep(worker.event.listen(), Outlook { mono: until, ..Outlook::NEVER })
     }
 }
 

@@ -1,153 +1,141 @@
-//! The manual clock has no sprints and cannot count wake-ups, so these rules are tested here.
+//! Which worker is woken, and when, cannot be seen through the public API. So those rules are tested here.
 
 use super::*;
+use crate::util::table::Key;
 
-const NANO: Duration = Duration::from_nanos(1);
+const TASK: TaskId = TaskId { scheduler: 0, serial: 1, key: Key::FIRST };
 
-fn at(micros: u64) -> Time {
-    Time::ZERO + Duration::from_micros(micros)
+fn at(micros: u64) -> Outlook {
+    Outlook { mono: Time::ZERO + Duration::from_micros(micros), ..Outlook::NEVER }
 }
 
-/// A full crew, all of whom have arrived.
-fn pool<const N: usize>(may_sprint: bool) -> (WorkerPool, [WorkerState; N]) {
-    let mut pool = WorkerPool::new(N, EventCount::default(), may_sprint);
+/// A pool whose workers are all searching.
+fn pool<const N: usize>(max: usize) -> (WorkerPool, [Worker; N]) {
+    let mut pool = WorkerPool::new(max, EventCount::default());
     let workers = [(); N].map(|()| {
-        assert!(pool.wake_worker(at(0)) && !pool.is_alert());
-        pool.hired();
-        assert!(!pool.wake_worker(at(0)) && pool.is_alert(), "one is on its way");
+        pool.spawned();
         pool.arrive()
     });
-    assert!(!pool.wake_worker(at(0)) && !pool.is_empty());
     (pool, workers)
 }
 
-fn short_runs(pool: &mut WorkerPool, worker: &mut WorkerState, runs: u32, end: Time) {
-    (0..runs).for_each(|_| pool.worked(worker, end, end));
+fn sleep(pool: &mut WorkerPool, worker: &mut Worker, outlook: Outlook) -> (Listener, Outlook) {
+    let demand = if outlook == Outlook::NEVER { Demand::NoTasks } else { Demand::Tasks };
+    match pool.rest(worker, Time::ZERO, outlook, demand) {
+        Rest::Sleep(listener, outlook) => (listener, outlook),
+        Rest::Nap | Rest::Retire => panic!("it does not sleep"),
+    }
 }
 
-fn rest(
-    pool: &mut WorkerPool,
-    worker: &mut WorkerState,
-    next: Time,
-    demand: Demand,
-) -> (Role, Listener, Time) {
-    pool.rest(worker, at(0), next, demand).expect("it does not retire")
-}
-
-#[test]
-fn it_takes_an_unbroken_streak_of_short_runs_to_sprint() {
-    for may_sprint in [true, false] {
-        let (mut pool, [mut first, second]) = pool(may_sprint);
-        short_runs(&mut pool, &mut first, STREAK - 1, at(0));
-        pool.worked(&mut first, at(0), at(0) + SHORT_RUN);
-        short_runs(&mut pool, &mut first, STREAK - 1, at(0));
-        assert!(pool.may_claim(&second, at(0)));
-        short_runs(&mut pool, &mut first, 1, at(0));
-        assert_eq!(pool.may_claim(&second, at(0)), !may_sprint);
-        assert!(pool.may_claim(&first, at(0)));
+fn take_runs(pool: &mut WorkerPool, worker: &mut Worker, runs: u32) {
+    for _ in 0..runs {
+        pool.begin_work(worker, TASK);
+        pool.end_work(worker);
     }
 }
 
 #[test]
-fn the_watcher_stands_by_and_takes_over_when_the_sprinter_stalls() {
-    let (mut pool, [mut first, mut second]) = pool(true);
-    short_runs(&mut pool, &mut first, STREAK + 5, at(0));
-    short_runs(&mut pool, &mut second, STREAK, at(0));
-    let (role, listener, until) = rest(&mut pool, &mut second, at(0), Demand::Tasks);
-    assert!(
-        until == at(0) + STALL
-            && pool.is_alert()
-            && !pool.wake_worker(at(0))
-            && !listener.is_notified()
-    );
-    pool.woke(&second, role);
-    assert!(!pool.may_claim(&second, at(0) + (STALL - NANO)) && pool.may_claim(&second, until));
-    short_runs(&mut pool, &mut second, STREAK, until);
-    assert!(!pool.may_claim(&first, until));
+fn a_batch_is_an_unbroken_row_of_runs_and_is_found_once_by_another_worker() {
+    let (mut pool, [mut first, mut second]) = pool(2);
+    take_runs(&mut pool, &mut first, BATCH - 1);
+    take_runs(&mut pool, &mut second, 1);
+    take_runs(&mut pool, &mut first, BATCH - 1);
+    assert!(!pool.finds_batch(&second));
+    take_runs(&mut pool, &mut first, 1);
+    assert!(!pool.finds_batch(&first));
+    assert!(pool.finds_batch(&second));
+    assert!(!pool.finds_batch(&second));
+
+    take_runs(&mut pool, &mut first, BATCH);
+    sleep(&mut pool, &mut first, at(50));
+    assert!(!pool.finds_batch(&second));
 }
 
 #[test]
-fn the_end_of_a_sprint_wakes_a_watcher_only_if_it_stands_by() {
-    for standing_by in [true, false] {
-        let (mut pool, [mut first, mut second]) = pool(true);
-        short_runs(&mut pool, &mut first, if standing_by { STREAK } else { 0 }, at(0));
-        let (_, listener, _) = rest(&mut pool, &mut second, at(900), Demand::Tasks);
-        short_runs(&mut pool, &mut first, STREAK, at(0));
-        rest(&mut pool, &mut first, at(900), Demand::Tasks);
-        assert_eq!(listener.is_notified(), standing_by);
+fn one_worker_naps_and_stands_in_for_the_watcher_while_the_others_are_spares() {
+    let (mut pool, [mut first, second, third]) = pool(3);
+    pool.begin_work(&mut first, TASK);
+    assert!(matches!(pool.step_back(&second, Time::ZERO), Rest::Nap));
+    assert!(matches!(pool.step_back(&third, Time::ZERO), Rest::Sleep(..)));
+    assert!(pool.is_about_to_poll());
+    pool.end_work(&first);
+    sleep(&mut pool, &mut first, at(50));
+    assert!(!pool.is_about_to_poll());
+    pool.woke_from_nap();
+    assert!(pool.is_only_searcher());
+}
+
+#[test]
+fn the_watcher_is_woken_only_for_something_sooner() {
+    let later = Outlook { quiet: KEEP_ALIVE, ..at(50) };
+    let wall = crate::util::time::Wall::LAST;
+    for sooner in [at(49), Outlook { wall, ..later }, Outlook { quiet: Duration::ZERO, ..later }] {
+        let (mut pool, [mut first, mut second]) = pool(2);
+        let (watcher, _) = sleep(&mut pool, &mut first, later);
+        let (spare, until) = sleep(&mut pool, &mut second, later);
+        assert_eq!(until.mono, Time::ZERO + KEEP_ALIVE);
+        assert!(pool.wake_worker(later));
+        assert!(!watcher.is_notified());
+        assert!(pool.wake_worker(sooner));
+        assert_eq!((watcher.is_notified(), spare.is_notified()), (true, false));
+        pool.woke_from_sleep(&first);
+        assert!(pool.is_only_searcher());
     }
 }
 
 #[test]
-fn the_watcher_is_woken_once_and_only_for_an_earlier_time() {
-    let (mut pool, [mut first, mut second]) = pool(true);
-    let (_, watcher, until) = rest(&mut pool, &mut first, at(50), Demand::Tasks);
-    let (_, spare, retire_at) = rest(&mut pool, &mut second, at(50), Demand::Tasks);
-    assert_eq!((until, retire_at), (at(50), at(0) + KEEP_ALIVE));
-    assert!(!pool.wake_worker(at(50)) && !watcher.is_notified() && !pool.is_alert());
-    assert!(
-        !pool.wake_worker(at(49))
-            && watcher.is_notified()
-            && pool.is_alert()
-            && !spare.is_notified()
-    );
-    let again = watcher.event().listen();
-    pool.meet(Demand::Dismissed);
-    assert!(!again.is_notified() && spare.is_notified());
+fn the_last_spare_to_sleep_is_the_first_to_be_woken_unless_it_has_timed_out() {
+    for times_out in [false, true] {
+        let (mut pool, mut workers) = pool::<3>(3);
+        let [_, (older, _), (newer, _)] =
+            workers.each_mut().map(|worker| sleep(&mut pool, worker, at(50)));
+        pool.woke_from_sleep(&workers[0]);
+        if times_out {
+            pool.woke_from_sleep(&workers[2]);
+        }
+        assert!(pool.wake_worker(at(50)));
+        assert_eq!((older.is_notified(), newer.is_notified()), (times_out, !times_out));
+    }
 }
 
 #[test]
-fn the_last_spare_to_sleep_is_the_first_summoned_and_a_timeout_is_no_summons() {
-    let (mut pool, mut workers) = pool::<3>(true);
-    let [(watcher, ..), (older, older_listener, _), (newer, newer_listener, _)] =
-        workers.each_mut().map(|worker| rest(&mut pool, worker, at(50), Demand::Tasks));
-    pool.woke(&workers[0], watcher);
-    assert!(
-        !pool.wake_worker(at(50)) && newer_listener.is_notified() && !older_listener.is_notified()
-    );
-    pool.woke(&workers[1], older);
-    assert!(pool.is_alert());
-    pool.woke(&workers[2], newer);
-    assert!(!pool.is_alert());
+fn a_new_worker_is_needed_only_if_none_sleeps_and_there_is_something_to_watch() {
+    let (mut pool, []) = pool(1);
+    assert!(pool.wake_worker(Outlook::NEVER));
+    assert!(!pool.wake_worker(at(50)));
 }
 
 #[test]
-fn a_spare_that_times_out_takes_only_itself_off_the_list() {
-    let (mut pool, mut workers) = pool::<3>(true);
-    let [(watcher, ..), (_, older_listener, _), (newer, ..)] =
-        workers.each_mut().map(|worker| rest(&mut pool, worker, at(50), Demand::Tasks));
-    pool.woke(&workers[0], watcher);
-    pool.woke(&workers[2], newer);
-    assert!(!pool.wake_worker(at(50)) && older_listener.is_notified());
+fn the_choice_narrows_as_more_workers_are_blocked() {
+    use Admission::{Any, Awaited, None, OneChain};
+    let (mut pool, mut workers) = pool::<10>(2);
+    let event = EventCount::default();
+    let admissions = workers.each_mut().map(|worker| {
+        pool.begin_work(worker, TASK);
+        let while_it_runs = pool.admission();
+        pool.set_wait(worker.id, Some(event.listen()));
+        (while_it_runs, pool.admission())
+    });
+    assert_eq!(admissions[..5], [(Any, Any); 5]);
+    assert_eq!(admissions[5..7], [(Awaited, Awaited); 2]);
+    assert_eq!(admissions[7..], [(OneChain, OneChain), (None, OneChain), (None, OneChain)]);
+    workers[2..].iter().for_each(|worker| pool.end_work(worker));
+    assert_eq!(pool.admission(), Any);
+    event.notify_all();
+    assert_eq!(pool.admission(), None);
 }
 
 #[test]
-fn each_lent_place_comes_back_once_by_recall_or_by_rejoining() {
-    let task = TaskId { scheduler: 0, serial: 1, key: crate::util::table::Key::new(0) };
-    let (mut pool, _) = pool::<5>(true);
-    [Some(task), Some(task), Some(task), Some(task), None]
-        .into_iter()
-        .for_each(|awaited| pool.lend(awaited));
-    pool.rejoin(Some(task));
-    assert_eq!(pool.size, 1);
-    pool.recall(task);
-    assert_eq!(pool.size, 4);
-    [Some(task), Some(task), Some(task), None].into_iter().for_each(|awaited| pool.rejoin(awaited));
-    assert!(pool.size == 5 && pool.lent.is_empty());
-}
-
-#[test]
-fn the_last_worker_lingers_once_the_tasks_are_gone_and_then_retires() {
-    let (mut pool, [mut worker]) = pool(true);
-    let (role, listener, _) = rest(&mut pool, &mut worker, Time::NEVER, Demand::Tasks);
-    pool.meet(Demand::None);
+fn the_last_worker_stays_for_a_while_once_the_tasks_are_gone() {
+    let (mut pool, [mut worker]) = pool(1);
+    let (listener, _) = sleep(&mut pool, &mut worker, at(u64::MAX >> 20));
+    pool.adjust_to(Demand::NoTasks);
     assert!(listener.is_notified());
-    pool.woke(&worker, role);
-    let (role, listener, until) = rest(&mut pool, &mut worker, Time::NEVER, Demand::None);
-    pool.meet(Demand::None);
-    assert!(until == at(0) + KEEP_ALIVE && !listener.is_notified());
-    pool.woke(&worker, role);
-    assert!(pool.rest(&mut worker, until, Time::NEVER, Demand::None).is_none());
-    pool.retire();
-    assert!(pool.is_empty());
+    pool.woke_from_sleep(&worker);
+    let (listener, until) = sleep(&mut pool, &mut worker, Outlook::NEVER);
+    pool.adjust_to(Demand::NoTasks);
+    assert_eq!((until.mono, listener.is_notified()), (Time::ZERO + KEEP_ALIVE, false));
+    pool.woke_from_sleep(&worker);
+    let rest = pool.rest(&mut worker, until.mono, Outlook::NEVER, Demand::NoTasks);
+    assert!(matches!(rest, Rest::Retire));
 }

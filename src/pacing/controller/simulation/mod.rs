@@ -19,6 +19,7 @@ use script::{Op, Script, Semaphore};
 use super::{Caller, Controller, Decision, Permit, Policy, TaskKey, ThreadKey};
 use crate::ManualClock;
 use crate::clock::Clock;
+use crate::environment::Environment;
 use crate::load::{Activity, Kind, RequestGuard, Version, Waiters};
 use crate::util::event_count::Listener;
 use crate::util::time::Time;
@@ -102,7 +103,8 @@ impl Scenario {
     /// Runs it for `length`, and gives a record for each script.
     fn run(&self, length: Duration) -> Vec<Record> {
         let clock = ManualClock::new();
-        let activity = Activity::new(Clock::new(Some(clock.clone())), self.policy.patience);
+        let env = Arc::new(Environment::new(Clock::new(Some(clock.clone()))));
+        let activity = Activity::new(env, self.policy.patience);
         let mut simulation = Simulation {
             clock,
             activity: Arc::new(activity),
@@ -153,7 +155,7 @@ impl Thread {
 
 impl Simulation {
     fn now(&self) -> Time {
-        self.activity.clock.now()
+        self.activity.env.clock.now()
     }
 
     fn thread(&mut self, key: ThreadKey) -> &mut Thread {

@@ -1,0 +1,37 @@
+//! The body of the thread that a task from `schedule` has to itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Engine;
+use crate::cancel::Control;
+use crate::load::wait::wait_for_idle;
+use crate::tasks::Work;
+use crate::types::info::TaskId;
+use crate::util::time::Time;
+
+pub(super) struct OwnThread {
+    pub(super) id: TaskId,
+    pub(super) control: Arc<Control>,
+    pub(super) quiet: Duration,
+    pub(super) max_deadline: Time,
+}
+
+impl OwnThread {
+    /// If the task is cancelled first, the cancelling thread ends it.
+    pub(super) fn run(self, engine: &Arc<Engine>) {
+        let Self { id, control, quiet, max_deadline } = self;
+        while let Ok(reason) = wait_for_idle(&engine.activity, &control, quiet, max_deadline) {
+            let mut state = engine.lock();
+            let now = state.now();
+            let claim = state.store.claim_on_own_thread(id, reason, now);
+            let is_paused = control.is_paused();
+            drop(state);
+            match claim {
+                Some(claim) => return drop(engine.perform(Work::Run(claim))),
+                None if is_paused => control.wait_while_paused(&engine.env),
+                None => return,
+            }
+        }
+    }
+}

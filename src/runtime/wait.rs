@@ -1,0 +1,252 @@
+//! Waiting for one task, or for all of them.
+//!
+//! A run that waits keeps its thread, but gives up its place among the `max_workers` and its idle turn.
+//! [`Admission`] bounds the threads that this can take.
+
+use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pool::Admission;
+use super::{Engine, Locked, scope};
+use crate::schedule::plan::Permits;
+use crate::tasks::{Choice, Poll};
+use crate::types::info::{Outcome, TaskId};
+use crate::util::event_count::{Deadline, EventCount, Listener};
+use crate::util::table::Key;
+use crate::{clock, pacing};
+
+/// A chain of waits is followed, and no other begun, if its next task is due within this time.
+const SOON: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Awaited {
+    Task(TaskId),
+    /// All tasks but the [excused](Waits::excused) ones. This is what `wait` means inside a task.
+    OtherTasks,
+    /// All tasks, and the bodies of all threads.
+    Threads,
+}
+
+/// Who is waiting, and for what.
+#[derive(Default)]
+pub(super) struct Waits {
+    waiters: BTreeMap<Awaited, Waiters>,
+    /// The tasks that cannot end before something else does.
+    stuck: Vec<(TaskId, Awaited)>,
+    begun: u64,
+}
+
+#[derive(Default)]
+struct Waiters {
+    event: EventCount,
+    count: usize,
+    /// The number of the latest of these waits that was made from inside a task, of any scheduler.
+    latest_from_task: Option<u64>,
+}
+
+impl Waits {
+    #[inline]
+    pub(super) fn has_wait_for_threads(&self) -> bool {
+        self.waiters.contains_key(&Awaited::Threads)
+    }
+
+    #[inline]
+    pub(super) fn notify(&self, awaited: Awaited) {
+        if let Some(waiters) = self.waiters.get(&awaited) {
+            waiters.event.notify_all();
+        }
+    }
+
+    pub(super) fn notify_all(&self) {
+        self.waiters.values().for_each(|waiters| waiters.event.notify_all());
+    }
+
+    /// The tasks that wait for [`Awaited::OtherTasks`], directly or through other tasks. They cannot wait
+    /// for each other.
+    pub(super) fn excused(&self) -> BTreeSet<TaskId> {
+        let mut excused = BTreeSet::new();
+        loop {
+            let known = excused.len();
+            for &(task, awaited) in &self.stuck {
+                if !matches!(awaited, Awaited::Task(other) if !excused.contains(&other)) {
+                    excused.insert(task);
+                }
+            }
+            if excused.len() == known {
+                return excused;
+            }
+        }
+    }
+
+    fn begin(&mut self, awaited: Awaited, stuck: &[TaskId], is_from_task: bool) -> EventCount {
+        self.stuck.extend(stuck.iter().map(|&task| (task, awaited)));
+        self.begun += 1;
+        let waiters = self.waiters.entry(awaited).or_default();
+        waiters.count += 1;
+        if is_from_task {
+            waiters.latest_from_task = Some(self.begun);
+        }
+        waiters.event.clone()
+    }
+
+    fn end(&mut self, awaited: Awaited, stuck: &[TaskId]) {
+        self.stuck.retain(|(task, other)| *other != awaited || !stuck.contains(task));
+        if let Entry::Occupied(mut waiters) = self.waiters.entry(awaited) {
+            waiters.get_mut().count -= 1;
+            if waiters.get().count == 0 {
+                waiters.remove();
+            }
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// Wakes those who wait for all tasks, if their wait is over. A task's own waiters are notified as it
+    /// is closed.
+    #[inline]
+    pub(super) fn notify_waits(&self) {
+        for awaited in [Awaited::OtherTasks, Awaited::Threads] {
+            if self.waits.waiters.contains_key(&awaited) && self.is_over(awaited) {
+                self.waits.notify(awaited);
+            }
+        }
+    }
+
+    /// The runs that may start once too many workers are blocked to start any.
+    #[cold]
+    pub(super) fn awaited_runs(&self, admission: Admission) -> Choice {
+        if self.waits.waiters.contains_key(&Awaited::OtherTasks) {
+            let excused = self.waits.excused();
+            if self.pool.blocked_tasks().all(|task| excused.contains(&task)) {
+                return Choice::Any; // No blocked worker can go on until every other task has run.
+            }
+        }
+        let mut latest_first = Vec::from_iter(&self.waits.waiters);
+        latest_first.sort_unstable_by_key(|(_, waiters)| Reverse(waiters.latest_from_task));
+        let is_one_chain = admission == Admission::OneChain;
+        let mut tasks = Vec::new();
+        for (&awaited, waiters) in latest_first {
+            let Awaited::Task(id) = awaited else { continue };
+            if is_one_chain && waiters.latest_from_task.is_none() {
+                break;
+            }
+            tasks.push(id);
+            if is_one_chain && self.store.first_run_is_within(id, SOON, self.reading) {
+                break;
+            }
+        }
+        Choice::Only(tasks)
+    }
+
+    fn is_over(&self, awaited: Awaited) -> bool {
+        let live = self.store.stats.live;
+        match awaited {
+            Awaited::Task(id) => !self.store.is_live(id),
+            // The first comparison only spares the work of the second.
+            Awaited::OtherTasks => {
+                live <= self.waits.stuck.len() && live <= self.waits.excused().len()
+            }
+            Awaited::Threads => live == 0 && self.threads.running() == 0,
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) fn wait_for_task(self: &Arc<Self>, id: TaskId, limit: Deadline) -> Option<Outcome> {
+        let inside = scope::tasks();
+        assert!(!inside.contains(&id), "task {id} waits on its own handle, and would never end");
+        // If its token is cancelled, the call that would sweep it may be further up this thread's stack.
+        if !inside.is_empty() && self.lock().store.is_cancelled(id.key) {
+            self.cancel(id);
+        }
+        self.wait_for(Awaited::Task(id), limit);
+        self.lock().store.outcome(id.key)
+    }
+
+    /// Returns false if `limit` passed first.
+    pub(super) fn wait_for(self: &Arc<Self>, awaited: Awaited, limit: Deadline) -> bool {
+        let mut stuck = scope::tasks();
+        let is_from_task = !stuck.is_empty();
+        // A wait for one task that has a limit ends by itself.
+        let is_open_ended = limit == Deadline::NONE || awaited == Awaited::OtherTasks;
+        stuck.retain(|task| task.scheduler == self.serial && is_open_ended);
+        let may_run_tasks = scope::is_owned_by(self) && is_from_task && !scope::is_too_deep();
+
+        let mut state = self.lock();
+        let event = state.waits.begin(awaited, &stuck, is_from_task);
+        let mut released_turn = None;
+        let is_over = loop {
+            let (listener, is_over) = (event.listen(), state.is_over(awaited));
+            if is_over || limit.has_passed() {
+                break is_over;
+            }
+            let refused_until = state.threads.refused_until();
+            drop(state);
+            released_turn.get_or_insert_with(ReleasedTurn::new);
+            match refused_until {
+                None => sleep_as_blocked(&listener, limit),
+                Some(_) if may_run_tasks && self.run_awaited(awaited) => {}
+                Some(next_attempt) => sleep_as_blocked(&listener, limit.min(next_attempt)),
+            }
+            state = self.lock();
+        };
+        state.waits.end(awaited, &stuck);
+        drop(state);
+        drop(released_turn);
+        is_over
+    }
+
+    /// Does a piece of the awaited work on this thread, because the system refuses another. False if there
+    /// is none to do now.
+    fn run_awaited(self: &Arc<Self>, awaited: Awaited) -> bool {
+        let choice = match awaited {
+            Awaited::Task(id) => Choice::Only(vec![id]),
+            Awaited::OtherTasks | Awaited::Threads => Choice::Any,
+        };
+        let mut state = self.lock();
+        let now = state.now();
+        let polled = state.poll(&choice, now);
+        drop(state);
+        match polled {
+            Poll::Work(work) => drop(self.perform(work)),
+            Poll::Again => {}
+            Poll::Nothing => return false,
+        }
+        true
+    }
+}
+
+/// Sleeps. If the thread is a worker, of any scheduler, it counts as blocked meanwhile.
+fn sleep_as_blocked(listener: &Listener, limit: Deadline) {
+    pacing::await_task();
+    let Some((engine, worker)) = scope::owner().zip(scope::worker()) else {
+        return clock::sleep_real(listener, limit);
+    };
+    engine.lock().pool.set_wait(worker, Some(listener.clone()));
+    clock::sleep_real(listener, limit);
+    engine.lock().pool.set_wait(worker, None);
+}
+
+/// The idle turn of the calling thread's run, if it has one, which others can use until this is dropped.
+struct ReleasedTurn(Option<(Arc<Engine>, Key, Permits)>);
+
+impl ReleasedTurn {
+    fn new() -> Self {
+        Self(scope::owner().zip(scope::set_run(None)).map(|(engine, run)| {
+            let permits = engine.lock().store.release_turn(run);
+            (engine, run, permits)
+        }))
+    }
+}
+
+impl Drop for ReleasedTurn {
+    fn drop(&mut self) {
+        if let Some((engine, run, permits)) = self.0.take() {
+            engine.lock().store.retake_turn(permits);
+            scope::set_run(Some(run));
+        }
+    }
+}
