@@ -188,23 +188,6 @@ fn tasks<const N: usize>(bencher: Bencher) {
     bencher.counter(ItemsCount::new(N)).bench(|| rig.scheduler.tasks());
 }
 
-/// The slowest figure is how long a listing holds up another caller.
-#[bench(consts = SIZES, sample_count = 3000, sample_size = 1)]
-fn add_during_tasks<const N: usize>(bencher: Bencher) {
-    let (rig, done) = (Rig::holding(N, PLAIN), CancelToken::new());
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            while !done.is_cancelled() {
-                drop(rig.scheduler.tasks());
-            }
-        });
-        bencher
-            .with_inputs(|| thread::sleep(support::us(100)))
-            .bench_values(|()| PLAIN.1(&rig).cancel());
-        done.cancel();
-    });
-}
-
 #[bench(sample_size = 20)]
 fn bare_thread_spawn_and_join() {
     thread::spawn(|| ()).join().unwrap();
@@ -216,7 +199,7 @@ fn schedule_and_wait<const N: usize>(bencher: Bencher) {
     bencher.bench(|| rig.scheduler.schedule(&rig.cancel, "a", ZERO, ZERO, nothing).unwrap().wait());
 }
 
-/// Behind a request that never ends, all of them sleep on one `Condvar`.
+/// Behind a request that never ends, each time until the task's thread has gone.
 #[bench(consts = THREADS, sample_count = 3, sample_size = 1)]
 fn cancel_each_scheduled_while_busy<const N: usize>(bencher: Bencher) {
     let inputs = || {

@@ -3,8 +3,6 @@
 
 mod common;
 
-use std::env;
-use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, Thread};
@@ -12,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use common::Target::{AtLeast, AtMost};
 use common::peers::{Floor, Offpeak, Pool, Timer, Timers, Tokio, far_delay, small_job};
-use common::{in_turn, judge, row, section};
+use common::{in_new_process, in_turn, judge, order_from_parent, row, section};
 use support::samples::Samples;
 use support::{ms, secs, us};
 
@@ -96,9 +94,11 @@ fn drain<T: Timers>(timers: &mut T, count: usize) -> Vec<f64> {
     let (mut rng, due) = (fastrand::Rng::with_seed(1), Instant::now() + ms(1500));
     for _ in 0..count {
         let delay = due + Duration::from_nanos(rng.u64(..1_000_000)) - Instant::now();
-        T::detach(
-            timers.add(delay, move || _ = (LEFT.fetch_sub(1, Relaxed) == 1).then(|| main.unpark())),
-        );
+        T::detach(timers.add(delay, move || {
+            if LEFT.fetch_sub(1, Relaxed) == 1 {
+                main.unpark();
+            }
+        }));
     }
     timers.catch_up(count + 1);
     assert!(Instant::now() < due, "the timers came due while they were being added");
@@ -134,11 +134,7 @@ fn compare(
     figures: &[&str],
 ) -> Vec<Vec<Samples>> {
     let runs = in_turn(repeats, entries, |&(contender, count), _| {
-        let mut child = Command::new(env::current_exe().unwrap());
-        let output =
-            child.env("MEASURE", format!("{workload} {contender} {count}")).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        serde_json::from_slice::<Vec<f64>>(&output.stdout).unwrap()
+        in_new_process(&format!("{workload} {contender} {count}"))
     });
     let by_figure = |(runs, &(contender, count)): (&Vec<Vec<f64>>, &(usize, usize))| {
         let column = |(index, figure)| {
@@ -152,7 +148,7 @@ fn compare(
 }
 
 fn main() {
-    if let Ok(order) = env::var("MEASURE") {
+    if let Some(order) = order_from_parent() {
         let [workload, contender, count] = order.split(' ').collect::<Vec<_>>()[..] else {
             panic!("{order}")
         };

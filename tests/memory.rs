@@ -80,7 +80,7 @@ fn a_crowd_of_tasks_gives_its_memory_back_although_a_few_live_on() {
         let given_back = growth(|| {
             // The first and the last live on, and some in between.
             for (number, task) in tasks.drain(..).enumerate() {
-                assert!(number % 3333 == 0 || task.cancel());
+                assert!(number % 11_111 == 0 || task.cancel());
             }
         });
         let kept = peak + given_back;

@@ -4,6 +4,7 @@
 
 use std::env;
 use std::fmt::Display;
+use std::process::Command;
 
 pub mod peers;
 
@@ -40,6 +41,18 @@ pub fn in_turn<C, T>(
 pub fn race<const N: usize>(repeats: usize, contenders: [&dyn Fn() -> f64; N]) -> [Samples; N] {
     let mut results = in_turn(repeats, &contenders, |measure, _| measure()).into_iter();
     contenders.map(|_| Samples(results.next().expect("one for each")))
+}
+
+/// Runs this benchmark again, with a fresh heap, and returns the list of figures that it prints.
+pub fn in_new_process(order: &str) -> Vec<f64> {
+    let output = Command::new(env::current_exe().unwrap()).env("MEASURE", order).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// What to measure, if this process was started by [`in_new_process`].
+pub fn order_from_parent() -> Option<String> {
+    env::var("MEASURE").ok()
 }
 
 pub fn row(label: &str, figure: impl Display) {

@@ -115,7 +115,7 @@ impl Clone for TaskHandle {
 impl Drop for TaskHandle {
     #[inline]
     fn drop(&mut self) {
-        self.engine.lock().store.drop_handle(self.id.key);
+        self.engine.drop_handle(self.id.key);
     }
 }
 

@@ -15,7 +15,7 @@ use crate::runtime::Engine;
 use crate::schedule::options::{OnDuplicate, Repeat, Start, TaskOptions, WhenIdle};
 use crate::schedule::plan::Plan;
 use crate::schedule::retry::Retry;
-use crate::tasks::{Job, NewTask};
+use crate::tasks::{self, NewJob, NewTask};
 use crate::types::error::{Error, TaskResult};
 use crate::types::name::Name;
 use crate::util::time::Moment;
@@ -93,7 +93,7 @@ impl<'a> TaskBuilder<'a, OneShot> {
     where
         F: FnOnce(&Context) -> TaskResult + Send + 'static,
     {
-        self.add(Job::once(task))
+        self.add(&mut Some(tasks::Once(task)))
     }
 }
 
@@ -109,7 +109,7 @@ impl TaskBuilder<'_, Repeating> {
     where
         F: FnMut(&Context) -> TaskResult + Send + 'static,
     {
-        self.add(Job::repeating(task))
+        self.add(&mut Some(tasks::Repeating(task)))
     }
 }
 
@@ -236,7 +236,7 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     }
 
     #[inline]
-    fn add(self, job: Job) -> Result<TaskHandle, Error> {
+    fn add(self, job: &mut dyn NewJob) -> Result<TaskHandle, Error> {
         let Self { engine, cancel, name, start, rare, .. } = self;
         let (due, plan) = match (start, rare) {
             (Start { after, at: None }, None) => {

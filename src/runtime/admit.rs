@@ -1,6 +1,4 @@
 //! Accepting a task, or refusing it with nothing changed.
-//!
-//! A refused closure is an argument of these functions, so it is dropped after their lock guard.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +8,7 @@ use super::scope::Inside;
 use super::{Engine, Locked};
 use crate::cancel::{CancelToken, Control};
 use crate::schedule::options::OnDuplicate;
-use crate::tasks::{GroupKey, Job, NewTask, Runner, Teardown};
+use crate::tasks::{GroupKey, NewJob, NewTask, Runner, Teardown};
 use crate::types::error::Error;
 use crate::types::info::TaskId;
 use crate::types::name::Name;
@@ -24,7 +22,7 @@ impl Engine {
         name: Name,
         quiet: Duration,
         max_wait: Duration,
-        job: Job,
+        job: &mut dyn NewJob,
     ) -> Result<TaskId, Error> {
         let now = self.env.clock.now();
         let control = Arc::new(Control::new(cancel.child()));
@@ -49,7 +47,7 @@ impl Engine {
     pub(crate) fn add(
         self: &Arc<Self>,
         cancel: &CancelToken,
-        new: NewTask,
+        new: NewTask<'_>,
     ) -> Result<TaskId, Error> {
         let mut state = self.lock();
         let unique = new.plan.as_ref().and_then(|plan| plan.options.unique);

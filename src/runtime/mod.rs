@@ -100,6 +100,12 @@ impl Engine {
         Locked { state: self.state.lock(), engine: self }
     }
 
+    /// This concerns no other thread, so it does without the checks of a [`Locked`].
+    #[inline]
+    pub(crate) fn drop_handle(&self, key: Key) {
+        self.state.lock().store.drop_handle(key);
+    }
+
     /// Looks at every live task, a few at a time so as not to keep the lock. One that is added or ends
     /// meanwhile may be left out.
     pub(crate) fn scan<T>(

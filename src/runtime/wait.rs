@@ -108,6 +108,9 @@ impl Locked<'_> {
     /// is closed.
     #[inline]
     pub(super) fn notify_waits(&self) {
+        if self.waits.waiters.is_empty() {
+            return;
+        }
         for awaited in [Awaited::OtherTasks, Awaited::Threads] {
             if self.waits.waiters.contains_key(&awaited) && self.is_over(awaited) {
                 self.waits.notify(awaited);

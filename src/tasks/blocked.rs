@@ -127,6 +127,9 @@ impl BlockedRuns {
     /// Moves a line whose gate is out of date. Once this is false, the first open line can start.
     #[inline]
     pub(super) fn move_one_line(&mut self, traffic: Traffic, now: Time) -> bool {
+        if self.gates.is_empty() {
+            return false;
+        }
         let quiet = self.shortest_quiet().filter(|&quiet| traffic.is_idle(quiet, now));
         if let Some(line) = quiet.and_then(|quiet| self.first_at(Gate::Quiet(quiet))) {
             self.move_line(&line, Gate::Open);

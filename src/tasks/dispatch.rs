@@ -143,16 +143,21 @@ impl TaskStore {
         } else {
             return false;
         };
-        // Tasks lie in memory as they were added, not as they come due, so each run would begin with cache
-        // misses on its closure and its group. Taken for many runs together, the misses overlap.
-        for key in wheel.upcoming() {
-            let task = &mut self.table[key];
-            task.job = task.job.take().map(Job::prefetch);
-            if let Some(member) = task.membership {
-                black_box(self.groups.get(member.group).map(|it| it.members.get(member.position)));
-            }
-        }
+        self.prefetch(wheel.upcoming());
         true
+    }
+
+    /// Tasks lie in memory as they were added, not as they come due, so each run would begin with cache
+    /// misses on its closure and on its entry in its group. Taken for many runs together, the misses overlap.
+    fn prefetch(&self, keys: impl Iterator<Item = Key>) {
+        let tasks = keys.map(|key| &self.table[key]);
+        for (job, member) in Vec::from_iter(tasks.filter_map(|task| task.job.zip(task.membership)))
+        {
+            black_box(self.jobs.contains(job));
+            black_box(
+                self.groups.get(member.group).map(|group| group.members.get(member.position)),
+            );
+        }
     }
 
     /// The timer that has been due the longest, on either time line.
@@ -233,7 +238,7 @@ impl TaskStore {
         let task = &mut self.table[key];
         task.phase = Phase::Running;
         let attempt = task.plan_mut().map_or(1, |plan| plan.start(now));
-        let job = task.job.take().expect("a task that waits has its closure");
+        let job = self.jobs.take(task.job.take().expect("a task that waits has its closure"));
         let name = task.name.clone();
 
         self.stats.running += 1;

@@ -71,7 +71,7 @@ impl TaskStore {
 
         let id = self.id(key);
         let task = &mut self.table[key];
-        task.job = job;
+        task.job = job.map(|job| job.put_back(&mut self.jobs));
         self.readers.publish(|| {
             let (name, outcome) = (task.name.to_string(), outcome.with(error.as_deref()));
             Event::Finished { id, name, outcome, duration }
@@ -110,8 +110,9 @@ impl TaskStore {
 
     /// Cancels one task of a group that has been cancelled, by its token or by shutdown.
     pub(crate) fn sweep(&mut self, group: GroupKey) -> Option<Teardown> {
-        let group = self.groups.get(group).filter(|it| self.closed || it.token.is_cancelled())?;
-        let (_, teardown) = self.cancel(self.id(*group.members.as_slice().last()?))?;
+        self.groups.get(group).filter(|it| self.closed || it.token.is_cancelled())?;
+        let key = self.groups.pop(&mut self.table, group)?;
+        let (_, teardown) = self.cancel(self.id(key))?;
         Some(teardown)
     }
 
@@ -131,7 +132,12 @@ impl TaskStore {
             }
         }
         task.phase = Phase::Ending(outcome);
-        Teardown { id, job: task.job.take(), token: None, closes: true }
+        Teardown {
+            id,
+            job: task.job.take().map(|job| self.jobs.take(job)),
+            token: None,
+            closes: true,
+        }
     }
 
     /// The task's closure has been dropped: publishes its outcome.

@@ -69,16 +69,25 @@ impl Groups {
 
     #[inline]
     pub(super) fn join(&mut self, key: Key, group: GroupKey) -> Membership {
-        Membership { group, position: self.groups[group.0].members.push(key) }
+        Membership { group, position: self.groups[group.0].members.insert(key) }
     }
 
     #[inline]
     pub(super) fn leave(&mut self, tasks: &mut Table<Task>, key: Key) {
-        let Some(membership) = tasks[key].membership.take() else { return };
-        match self.groups[membership.group.0].members.swap_remove(membership.position) {
-            Some(moved) => tasks[moved].membership = Some(membership),
-            None => self.close_if_empty(membership.group),
-        }
+        let Some(Membership { group, position }) = tasks[key].membership.take() else { return };
+        self.groups[group.0].members.remove(position, |moved, position| {
+            tasks[moved].membership = Some(Membership { group, position });
+        });
+        self.close_if_empty(group);
+    }
+
+    /// Takes any one task out of the group.
+    #[inline]
+    pub(super) fn pop(&mut self, tasks: &mut Table<Task>, group: GroupKey) -> Option<Key> {
+        let key = self.groups[group.0].members.pop()?;
+        tasks[key].membership = None;
+        self.close_if_empty(group);
+        Some(key)
     }
 
     #[inline]

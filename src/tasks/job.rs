@@ -1,75 +1,112 @@
-//! A task's closure, with its type erased.
+//! Tasks' closures, with their types erased.
+//!
+//! A waiting closure is kept unboxed, in a table for its type. Boxes would be simpler, but when a million
+//! small ones have been freed, glibc's allocator stops every thread for 200 ms to merge them.
 
-use std::hint::black_box;
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 
 use crate::api::Context;
 use crate::types::error::TaskResult;
 use crate::util::contain;
+use crate::util::table::{Key, Table};
 
 /// What a closure returned, or the message that it panicked with.
 pub(crate) type Returned = Result<TaskResult, String>;
 
-/// Calling or dropping one runs users' code, so neither is done under a lock.
-pub(crate) struct Job(Box<dyn Closure>);
+/// A closure that is out of the store. Calling or dropping it runs users' code, so neither is done under a
+/// lock.
+pub(crate) type Job = Box<dyn Closure>;
 
-impl Job {
-    #[inline]
-    pub(crate) fn once(closure: impl FnOnce(&Context) -> TaskResult + Send + 'static) -> Self {
-        Self(Box::new(Once(closure)))
-    }
-
-    #[inline]
-    pub(crate) fn repeating(closure: impl FnMut(&Context) -> TaskResult + Send + 'static) -> Self {
-        Self(Box::new(Repeating(closure)))
-    }
-
+pub(crate) trait Closure: Send + 'static {
     /// Calls the closure, and gives it back if it can be called again.
-    #[inline]
-    pub(crate) fn call(self, context: &Context) -> (Returned, Option<Self>) {
-        self.0.call(context)
-    }
-
-    /// Brings the closure into the processor's cache.
-    #[inline]
-    pub(super) fn prefetch(self) -> Self {
-        self.0.prefetch()
-    }
-}
-
-trait Closure: Send {
     fn call(self: Box<Self>, context: &Context) -> (Returned, Option<Job>);
-    fn prefetch(self: Box<Self>) -> Job;
+
+    fn put_back(self: Box<Self>, jobs: &mut Jobs) -> JobKey;
 }
 
-struct Once<F>(F);
+pub(crate) struct Once<F>(pub(crate) F);
 
-struct Repeating<F>(F);
+pub(crate) struct Repeating<F>(pub(crate) F);
 
 impl<F: FnOnce(&Context) -> TaskResult + Send + 'static> Closure for Once<F> {
     fn call(self: Box<Self>, context: &Context) -> (Returned, Option<Job>) {
         (contain::catch(|| self.0(context)), None)
     }
 
-    fn prefetch(self: Box<Self>) -> Job {
-        read_through(self)
+    fn put_back(self: Box<Self>, jobs: &mut Jobs) -> JobKey {
+        jobs.insert(*self)
     }
 }
 
 impl<F: FnMut(&Context) -> TaskResult + Send + 'static> Closure for Repeating<F> {
     fn call(mut self: Box<Self>, context: &Context) -> (Returned, Option<Job>) {
-        (contain::catch(|| self.0(context)), Some(Job(self)))
+        (contain::catch(|| self.0(context)), Some(self))
     }
 
-    fn prefetch(self: Box<Self>) -> Job {
-        read_through(self)
+    fn put_back(self: Box<Self>, jobs: &mut Jobs) -> JobKey {
+        jobs.insert(*self)
     }
 }
 
-/// Safe code can read the bytes of an unknown type only by moving the value out and back. That runs none
-/// of the value's code, and is not worth it for a large one.
-fn read_through<T: Closure + 'static>(mut boxed: Box<T>) -> Job {
-    if size_of::<T>() <= 64 {
-        *boxed = black_box(*boxed);
+/// The closure of a task that is being added. If that is refused, it stays with the caller.
+pub(crate) trait NewJob {
+    fn move_into(&mut self, jobs: &mut Jobs) -> Option<JobKey>;
+}
+
+impl<C: Closure> NewJob for Option<C> {
+    fn move_into(&mut self, jobs: &mut Jobs) -> Option<JobKey> {
+        self.take().map(|closure| jobs.insert(closure))
     }
-    Job(boxed)
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct JobKey {
+    table: u32,
+    slot: Key,
+}
+
+/// The closures of the waiting tasks.
+#[derive(Default)]
+pub(crate) struct Jobs {
+    tables: Vec<Box<dyn ClosureTable>>,
+    by_type: BTreeMap<TypeId, u32>,
+}
+
+impl Jobs {
+    #[inline]
+    pub(super) fn take(&mut self, key: JobKey) -> Job {
+        self.tables[key.table as usize].take(key.slot)
+    }
+
+    #[inline]
+    pub(super) fn contains(&self, key: JobKey) -> bool {
+        self.tables[key.table as usize].contains(key.slot)
+    }
+
+    #[inline]
+    fn insert<C: Closure>(&mut self, closure: C) -> JobKey {
+        let table = *self.by_type.entry(TypeId::of::<C>()).or_insert_with(|| {
+            self.tables.push(Box::new(Table::<C>::default()));
+            self.tables.len() as u32 - 1
+        });
+        let closures: &mut dyn Any = &mut *self.tables[table as usize];
+        let closures: &mut Table<C> = closures.downcast_mut().expect("the table for this type");
+        JobKey { table, slot: closures.insert(closure) }
+    }
+}
+
+trait ClosureTable: Any + Send {
+    fn take(&mut self, slot: Key) -> Job;
+    fn contains(&self, slot: Key) -> bool;
+}
+
+impl<C: Closure> ClosureTable for Table<C> {
+    fn take(&mut self, slot: Key) -> Job {
+        Box::new(self.remove(slot))
+    }
+
+    fn contains(&self, slot: Key) -> bool {
+        self.get(slot).is_some()
+    }
 }

@@ -38,7 +38,8 @@ pub(crate) use dispatch::{Choice, Claim, Poll, Work};
 pub(crate) use ending::{Teardown, TryResult};
 pub(crate) use groups::GroupKey;
 use groups::{Groups, OnCancel};
-pub(crate) use job::Job;
+use job::Jobs;
+pub(crate) use job::{Job, NewJob, Once, Repeating};
 pub(crate) use outlook::Outlook;
 use rechecks::Rechecks;
 pub(crate) use task::Runner;
@@ -55,9 +56,9 @@ use crate::util::table::{Key, Table};
 use crate::util::time::{Moment, Now};
 
 /// A task to be added.
-pub(crate) struct NewTask {
+pub(crate) struct NewTask<'a> {
     pub(crate) name: Name,
-    pub(crate) job: Job,
+    pub(crate) job: &'a mut dyn NewJob,
     /// See [`Now::or_later`].
     pub(crate) due: Moment,
     pub(crate) plan: Option<Box<Plan>>,
@@ -66,6 +67,7 @@ pub(crate) struct NewTask {
 pub(crate) struct TaskStore {
     scheduler: u32,
     table: Table<Task>,
+    jobs: Jobs,
     mono: Wheel,
     wall: Wheel,
     blocked: BlockedRuns,
@@ -88,6 +90,7 @@ impl TaskStore {
         Self {
             scheduler,
             table: Table::default(),
+            jobs: Jobs::default(),
             mono: Wheel::default(),
             wall: Wheel::default(),
             blocked: BlockedRuns::new(idle_workers),
@@ -120,7 +123,7 @@ impl TaskStore {
 
     /// Adds a task with one handle, to a group from [`Groups::open`].
     #[inline]
-    pub(crate) fn add(&mut self, new: NewTask, runner: Runner, group: GroupKey) -> TaskId {
+    pub(crate) fn add(&mut self, new: NewTask<'_>, runner: Runner, group: GroupKey) -> TaskId {
         let NewTask { name, job, due, plan } = new;
         let id = self.next_id();
         if plan.as_ref().is_some_and(|plan| plan.options.unique.is_some()) {
@@ -129,7 +132,7 @@ impl TaskStore {
         self.table.insert(Task {
             serial: id.serial,
             name,
-            job: Some(job),
+            job: job.move_into(&mut self.jobs),
             due: due.nanos(),
             extra: plan.map(|plan| Box::new(Extra { plan: Some(plan), ..Extra::default() })),
             membership: Some(self.groups.join(id.key, group)),

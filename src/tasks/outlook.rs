@@ -35,7 +35,7 @@ impl Outlook {
 
 impl TaskStore {
     /// When [`poll`](Self::poll) with this choice can next have something to do. It may be early.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn outlook(&self, choice: &Choice) -> Outlook {
         let recheck = self.rechecks.earliest();
         let mut outlook = Outlook {

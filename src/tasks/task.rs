@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Job;
 use super::groups::Membership;
+use super::job::JobKey;
 use super::wheel::{Timer, Timers};
 use crate::cancel::Control;
 use crate::schedule::plan::{Plan, RecheckAt};
@@ -38,12 +38,12 @@ pub(crate) enum Runner {
     OwnThread,
 }
 
-/// 80 bytes on a 64-bit machine. Whatever a plain pending timer can do without is in [`Extra`].
+/// 72 bytes on a 64-bit machine. Whatever a plain pending timer can do without is in [`Extra`].
 pub(super) struct Task {
     pub(super) serial: u64,
     pub(super) name: Name,
-    /// Out of the slot while it runs.
-    pub(super) job: Option<Job>,
+    /// `None` while it runs.
+    pub(super) job: Option<JobKey>,
     /// While waiting, the deadline on the phase's time line; after that, when the run came due.
     pub(super) due: u64,
     pub(super) extra: Option<Box<Extra>>,

@@ -13,7 +13,7 @@
 //!    therefore always be worked out from its deadline.
 
 use std::collections::BTreeSet;
-use std::mem;
+use std::{iter, mem};
 
 use super::keys::Keys;
 use crate::util::table::Key;
@@ -49,8 +49,9 @@ pub(super) struct Wheel {
     opening: Keys,
     /// `BASE` for each level, allocated on first use.
     buckets: Vec<Bucket>,
-    /// A bit for each bucket that holds a timer.
+    /// A bit for each bucket that holds a timer, and one for each level that has such a bucket.
     occupied: [u64; LEVELS],
+    occupied_levels: u16,
 }
 
 #[derive(Clone, Default)]
@@ -64,29 +65,26 @@ impl Wheel {
     #[inline]
     pub(super) fn insert(&mut self, timers: &mut impl Timers, key: Key) {
         let timer = timers.timer(key);
-        match self.bucket_of(timer.due) {
-            Some(index) => *timers.position(key) = self.push(index, timer),
-            None => _ = self.sorted.insert(timer),
+        if !self.put_in_bucket(timer, timers) {
+            self.sorted.insert(timer);
         }
     }
 
     #[inline]
     pub(super) fn remove(&mut self, timers: &mut impl Timers, key: Key) {
         let (timer, position) = (timers.timer(key), *timers.position(key));
-        let moved = if self.opening.get(position) == Some(key) {
-            self.opening.swap_remove(position)
+        let on_move = |moved, position| *timers.position(moved) = position;
+        if self.opening.get(position) == Some(key) {
+            self.opening.remove(position, on_move);
         } else if let Some(index) = self.bucket_of(timer.due) {
-            let moved = self.buckets[index].keys.swap_remove(position);
+            self.buckets[index].keys.remove(position, on_move);
             if self.buckets[index].keys.is_empty() {
-                self.occupied[index / BASE] &= !(1 << (index % BASE));
+                self.mark_empty(index);
             }
-            moved
+        } else if self.sorted.first() == Some(&timer) {
+            self.sorted.pop_first(); // The usual case, and faster than a search.
         } else {
             self.sorted.remove(&timer);
-            None
-        };
-        if let Some(moved) = moved {
-            *timers.position(moved) = position;
         }
     }
 
@@ -106,9 +104,17 @@ impl Wheel {
         if self.opening.is_empty() && !(self.sorted.is_empty() && self.open_first_bucket(now)) {
             return false;
         }
-        for _ in 0..BATCH {
-            let Some(key) = self.opening.pop() else { break };
-            self.insert(timers, key);
+        // The timers are read in a loop of their own, so that the processor can overlap the cache misses.
+        let keys = Vec::from_iter(iter::from_fn(|| self.opening.pop()).take(BATCH));
+        let mut batch = Vec::from_iter(keys.into_iter().map(|key| timers.timer(key)));
+        batch.retain(|&timer| !self.put_in_bucket(timer, timers));
+        if self.sorted.is_empty() {
+            self.sorted = BTreeSet::from_iter(batch); // This is several times faster.
+        } else {
+            self.sorted.extend(batch);
+        }
+        if self.opening.is_empty() {
+            self.opening = Keys::default();
         }
         true
     }
@@ -132,9 +138,9 @@ impl Wheel {
             return false;
         };
         let Bucket { keys, earliest } = mem::take(&mut self.buckets[index]);
-        self.occupied[index / BASE] &= !(1 << (index % BASE));
+        self.mark_empty(index);
         self.cursor = earliest >> TICK_BITS;
-        if keys.as_slice().len() <= BATCH {
+        if keys.len() <= BATCH {
             // All that are due go straight to the sorted set.
             let last_tick = self.cursor | ((1 << (index / BASE * DIGIT_BITS as usize)) - 1);
             self.cursor = last_tick.min(now >> TICK_BITS);
@@ -143,15 +149,26 @@ impl Wheel {
         true
     }
 
+    /// False for a timer that belongs in `sorted`.
     #[inline]
-    fn push(&mut self, index: usize, timer: Timer) -> u32 {
+    fn put_in_bucket(&mut self, timer: Timer, timers: &mut impl Timers) -> bool {
+        let Some(index) = self.bucket_of(timer.due) else { return false };
         if self.buckets.is_empty() {
             self.buckets = vec![Bucket::default(); LEVELS * BASE];
         }
         let Bucket { keys, earliest } = &mut self.buckets[index];
         *earliest = if keys.is_empty() { timer.due } else { timer.due.min(*earliest) };
         self.occupied[index / BASE] |= 1 << (index % BASE);
-        keys.push(timer.key)
+        self.occupied_levels |= 1 << (index / BASE);
+        *timers.position(timer.key) = keys.insert(timer.key);
+        true
+    }
+
+    fn mark_empty(&mut self, index: usize) {
+        self.occupied[index / BASE] &= !(1 << (index % BASE));
+        if self.occupied[index / BASE] == 0 {
+            self.occupied_levels &= !(1 << (index / BASE));
+        }
     }
 
     /// `None` for a timer that belongs in `sorted`.
@@ -166,8 +183,8 @@ impl Wheel {
 
     #[inline]
     fn first_bucket(&self) -> Option<usize> {
-        let level = self.occupied.iter().position(|&bits| bits != 0)?;
-        Some(level * BASE + self.occupied[level].trailing_zeros() as usize)
+        let level = self.occupied_levels.trailing_zeros() as usize;
+        Some(level * BASE + self.occupied.get(level)?.trailing_zeros() as usize)
     }
 }
 

@@ -9,8 +9,8 @@ use std::mem;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
-const PAGE: usize = u64::BITS as usize;
-const CHUNK: usize = 2 * PAGE;
+/// Larger pages would be kept by fewer survivors. With smaller ones, the list of pages would miss the cache.
+const PAGE: usize = 256;
 
 /// A slot in a [`Table`]. Slots are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,11 +18,13 @@ pub(crate) struct Key(NonZeroU32);
 
 impl Key {
     pub(crate) const FIRST: Self = Self(NonZeroU32::MIN);
+    /// Indices stay below this, which leaves a bit to spare.
+    pub(crate) const LIMIT: u32 = 1 << 31;
 
     #[inline]
     pub(crate) fn new(index: usize) -> Self {
-        let number = u32::try_from(index + 1).ok().and_then(NonZeroU32::new);
-        Self(number.expect("four billion entries are too many"))
+        assert!(index < Self::LIMIT as usize, "two billion entries are too many");
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
 
     #[inline]
@@ -36,13 +38,19 @@ pub(crate) struct Table<T> {
     /// The pages that are not full, lowest first. It can also name pages that have been cut off the end.
     with_room: BinaryHeap<Reverse<usize>>,
     /// The slots of the last page to empty, so that one value that comes and goes allocates nothing.
-    spare: Vec<Option<T>>,
+    spare: Vec<Slot<T>>,
 }
 
 struct Page<T> {
-    slots: Vec<Option<T>>,
-    /// A bit for each slot that holds a value.
-    taken: u64,
+    slots: Vec<Slot<T>>,
+    taken: u16,
+    /// The head of the list of vacant slots, which ends at `slots.len()`.
+    vacant: u16,
+}
+
+enum Slot<T> {
+    Taken(T),
+    Vacant { next: u16 },
 }
 
 impl<T> Table<T> {
@@ -50,7 +58,7 @@ impl<T> Table<T> {
     #[inline]
     pub(crate) fn next_key(&self) -> Key {
         Key::new(match self.first_with_room() {
-            Some(page) => page * PAGE + self.pages[page].taken.trailing_ones() as usize,
+            Some(page) => page * PAGE + usize::from(self.pages[page].vacant),
             None => self.pages.len() * PAGE,
         })
     }
@@ -64,13 +72,16 @@ impl<T> Table<T> {
             // The first page grows as needed, so that a small table stays small.
             page.slots.reserve_exact(if number == 0 { 0 } else { PAGE });
         }
-        let slot = page.taken.trailing_ones() as usize;
-        match page.slots.get_mut(slot) {
-            Some(vacant) => *vacant = Some(value),
-            None => page.slots.push(Some(value)),
+        let slot = usize::from(page.vacant);
+        if let Some(&Slot::Vacant { next }) = page.slots.get(slot) {
+            page.slots[slot] = Slot::Taken(value);
+            page.vacant = next;
+        } else {
+            page.slots.push(Slot::Taken(value));
+            page.vacant += 1;
         }
-        page.taken |= 1 << slot;
-        if page.taken == u64::MAX {
+        page.taken += 1;
+        if usize::from(page.taken) == PAGE {
             self.with_room.pop();
         }
         Key::new(number * PAGE + slot)
@@ -80,11 +91,14 @@ impl<T> Table<T> {
     pub(crate) fn remove(&mut self, key: Key) -> T {
         let (number, slot) = (key.index() / PAGE, key.index() % PAGE);
         let page = &mut self.pages[number];
-        let value = page.slots[slot].take().expect("a key outlived its value");
-        if page.taken == u64::MAX {
+        let vacant = Slot::Vacant { next: mem::replace(&mut page.vacant, slot as u16) };
+        let Slot::Taken(value) = mem::replace(&mut page.slots[slot], vacant) else {
+            panic!("a key outlived its value");
+        };
+        if usize::from(page.taken) == PAGE {
             self.with_room.push(Reverse(number));
         }
-        page.taken &= !(1 << slot);
+        page.taken -= 1;
         if page.taken == 0 {
             self.free_page(number);
         }
@@ -93,15 +107,18 @@ impl<T> Table<T> {
 
     #[inline]
     pub(crate) fn get(&self, key: Key) -> Option<&T> {
-        self.pages.get(key.index() / PAGE)?.slots.get(key.index() % PAGE)?.as_ref()
+        match self.pages.get(key.index() / PAGE)?.slots.get(key.index() % PAGE)? {
+            Slot::Taken(value) => Some(value),
+            Slot::Vacant { .. } => None,
+        }
     }
 
     /// The keys in use in one stretch of the table, or `None` past its end. A long scan lets go of its lock
     /// between chunks.
     pub(crate) fn chunk(&self, number: usize) -> Option<Vec<Key>> {
-        let keys = (number * CHUNK..(number + 1) * CHUNK).map(Key::new);
+        let keys = (number * PAGE..(number + 1) * PAGE).map(Key::new);
         let in_use = keys.filter(|&key| self.get(key).is_some());
-        (number * CHUNK < self.pages.len() * PAGE).then(|| in_use.collect())
+        (number * PAGE < self.pages.len() * PAGE).then(|| in_use.collect())
     }
 
     #[inline]
@@ -111,7 +128,7 @@ impl<T> Table<T> {
 
     fn add_page(&mut self) -> usize {
         let number = self.pages.len();
-        self.pages.push(Page { slots: Vec::new(), taken: 0 });
+        self.pages.push(Page { slots: Vec::new(), taken: 0, vacant: 0 });
         self.with_room.clear();
         self.with_room.push(Reverse(number));
         number
@@ -120,6 +137,7 @@ impl<T> Table<T> {
     fn free_page(&mut self, number: usize) {
         self.spare = mem::take(&mut self.pages[number].slots);
         self.spare.clear();
+        self.pages[number].vacant = 0;
         while self.pages.pop_if(|page| page.taken == 0).is_some() {}
         if super::shrink_if_sparse(&mut self.pages) {
             self.with_room.retain(|page| page.0 < self.pages.len());
@@ -146,8 +164,10 @@ impl<T> Index<Key> for Table<T> {
 impl<T> IndexMut<Key> for Table<T> {
     #[inline]
     fn index_mut(&mut self, key: Key) -> &mut T {
-        let slot = &mut self.pages[key.index() / PAGE].slots[key.index() % PAGE];
-        slot.as_mut().expect("a key outlived its value")
+        match &mut self.pages[key.index() / PAGE].slots[key.index() % PAGE] {
+            Slot::Taken(value) => value,
+            Slot::Vacant { .. } => panic!("a key outlived its value"),
+        }
     }
 }
 
@@ -165,14 +185,16 @@ mod tests {
         /// Each round adds some values, and then removes a stretch of them.
         #[test]
         fn agrees_with_a_map_and_keeps_no_empty_page(
-            rounds in prop::collection::vec((0..300usize, 0..400usize, 0..400usize), 0..12),
+            rounds in prop::collection::vec((0..3 * PAGE, 0..4 * PAGE, 0..4 * PAGE), 0..12),
         ) {
             let (mut table, mut map) = (Table::default(), BTreeMap::new());
             for (additions, skipped, removals) in rounds {
-                let vacant = (0..).map(Key::new).filter(|key| !map.contains_key(key));
-                for (value, key) in Vec::from_iter(vacant.take(additions)).into_iter().enumerate() {
-                    prop_assert_eq!((table.next_key(), table.insert(value)), (key, key));
-                    map.insert(key, value);
+                for value in 0..additions {
+                    let key = table.next_key();
+                    prop_assert_eq!(table.insert(value), key);
+                    prop_assert_eq!(map.insert(key, value), None);
+                    let lower = &table.pages[..key.index() / PAGE];
+                    prop_assert!(lower.iter().all(|page| usize::from(page.taken) == PAGE));
                 }
                 for key in Vec::from_iter(map.keys().copied().skip(skipped).take(removals)) {
                     prop_assert_eq!(Some(table.remove(key)), map.remove(&key));

@@ -95,6 +95,28 @@ fn the_end_of_a_request_wakes_a_waiter() {
 }
 
 #[test]
+fn a_waiter_that_leaves_the_queue_wakes_the_next() {
+    for is_cancelled in [false, true] {
+        model(1, move |world| {
+            let (request, own) = (world.scheduler.request(), CancelToken::new());
+            let first = world.beside({
+                let own = own.clone();
+                move |world| world.scheduler.wait_for_idle(&own, ZERO, NEVER)
+            });
+            world.clock.wait_for_sleepers(1);
+            let next =
+                world.beside(|world| world.scheduler.wait_for_idle(&world.cancel, ZERO, NEVER));
+            if is_cancelled {
+                own.cancel();
+            }
+            drop(request);
+            assert_eq!(next.join().unwrap(), Ok(()));
+            let _ = first.join().unwrap();
+        });
+    }
+}
+
+#[test]
 fn the_end_of_a_request_wakes_drain_and_a_checkpoint() {
     model(1, |world| {
         let request = world.scheduler.request();
@@ -216,9 +238,13 @@ fn idle_is_never_early() {
             let request = world.scheduler.request();
             world.clock.jump(SECOND);
             let other = if looks_first {
-                (world.beside(|_| drop(request)), look(world)).0
+                let ender = world.beside(|_| drop(request));
+                look(world);
+                ender
             } else {
-                (world.beside(look), drop(request)).0
+                let looker = world.beside(look);
+                drop(request);
+                looker
             };
             other.join().unwrap();
         });
@@ -306,9 +332,13 @@ fn a_token_tree_is_cancelled_whole_while_it_changes() {
         let (leaf, rival) = (middle.child(), root.clone());
         let grower = thread::spawn(move || middle.child());
         let seen = leaf.clone();
-        let canceller = thread::spawn(move || (rival.cancel(), assert!(seen.is_cancelled())));
+        let canceller = thread::spawn(move || {
+            rival.cancel();
+            assert!(seen.is_cancelled());
+        });
         root.cancel();
-        assert!(leaf.is_cancelled() && grower.join().unwrap().is_cancelled());
+        assert!(leaf.is_cancelled());
+        assert!(grower.join().unwrap().is_cancelled());
         canceller.join().unwrap();
     });
 }
@@ -321,6 +351,48 @@ fn whoever_sees_a_parent_cancelled_finds_its_child_cancelled() {
         let canceller = thread::spawn(move || rival.cancel());
         assert!(!root.is_cancelled() || child.is_cancelled());
         canceller.join().unwrap();
+    });
+}
+
+#[test]
+fn a_callback_that_is_added_as_its_token_is_cancelled_runs_once() {
+    explore(|| {
+        let (root, calls) = (CancelToken::new(), Arc::new(AtomicUsize::new(0)));
+        let (child, counted) = (root.child(), calls.clone());
+        let canceller = thread::spawn(move || root.cancel());
+        let _guard = child.on_cancel(move || _ = counted.fetch_add(1, SeqCst));
+        canceller.join().unwrap();
+        assert_eq!(calls.load(SeqCst), 1);
+    });
+}
+
+#[test]
+fn run_now_wakes_a_thread_that_waits_for_idle() {
+    model(1, |world| {
+        let task = world.scheduler.schedule(&world.cancel, "a", SECOND, NEVER, |_| Ok(())).unwrap();
+        task.run_now();
+        assert_eq!(task.wait(), Outcome::Completed);
+    });
+}
+
+/// Under loom, one run makes a batch.
+#[test]
+fn a_worker_that_has_left_a_batch_to_another_comes_back_if_that_one_blocks() {
+    model(2, |world| {
+        let opened = CancelToken::new();
+        let gate = opened.clone();
+        let blocks = world.scheduler.task(&world.cancel, "blocks").spawn(move |_| {
+            gate.wait();
+            Ok(())
+        });
+        let opens = world.scheduler.task(&world.cancel, "opens").spawn(move |_| {
+            opened.cancel();
+            Ok(())
+        });
+        assert_eq!(
+            [blocks, opens].map(|task| task.unwrap().wait()),
+            [const { Outcome::Completed }; 2]
+        );
     });
 }
 
@@ -392,7 +464,7 @@ fn a_worker_that_retires_as_a_run_comes_due_strands_nothing() {
 }
 
 #[test]
-fn a_run_that_waits_gets_a_stand_in() {
+fn a_run_that_waits_lets_another_worker_start() {
     model(1, |world| {
         let parent = world.scheduler.task(&world.cancel, "parent").spawn(|ctx| {
             ctx.scheduler().task(ctx.cancel_token(), "child").spawn(|_| Ok(()))?.wait();
@@ -428,8 +500,10 @@ fn two_callers_of_wait_both_return_after_the_closure_is_dropped() {
         world.scheduler.task(&world.cancel, "a").spawn(world.job(&resource)).unwrap();
         let held = Arc::downgrade(&resource);
         drop(resource);
-        let wait =
-            move |world: &World| (world.scheduler.wait(), assert_eq!(held.strong_count(), 0));
+        let wait = move |world: &World| {
+            world.scheduler.wait();
+            assert_eq!(held.strong_count(), 0);
+        };
         let other = world.beside(wait.clone());
         wait(world);
         other.join().unwrap();
