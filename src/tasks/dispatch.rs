@@ -64,6 +64,9 @@ impl TaskStore {
     /// The next thing for a worker to do.
     #[inline]
     pub(crate) fn poll(&mut self, choice: &Choice, now: Now, traffic: Traffic) -> Poll {
+        if self.correct_some(now) {
+            return Poll::Again;
+        }
         for _ in 0..STEPS_PER_POLL {
             match self.step(choice, now, traffic) {
                 Poll::Again => {}
@@ -75,7 +78,7 @@ impl TaskStore {
 
     #[inline]
     fn step(&mut self, choice: &Choice, now: Now, traffic: Traffic) -> Poll {
-        if self.correct_some(now) || self.sort_some(now) {
+        if self.sort_some(now) {
             return Poll::Again;
         }
         // A recheck starts nothing, so that the first run to come due is still the first to start.
