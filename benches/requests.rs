@@ -89,7 +89,12 @@ fn each_call(threads: usize, call: impl Fn() + Sync) -> f64 {
 
 /// Microseconds of the whole process's CPU for each request, at about 1,000 a second.
 fn cpu_for_each(request: impl Fn()) -> f64 {
-    let paced = |requests| (0..requests).for_each(|_| (request(), thread::sleep(ms(1))).0);
+    let paced = |requests| {
+        (0..requests).for_each(|_| {
+            request();
+            thread::sleep(ms(1));
+        })
+    };
     paced(1100); // Past `max_pause`, so that a paused task is getting its share.
     let before = cpu_time();
     paced(2000);
@@ -126,7 +131,8 @@ fn main() {
                     &|| each_call(threads, || broadcast.request()),
                     &|| {
                         each_call(threads, || {
-                            (scheduler.request_started(), scheduler.request_ended()).0
+                            scheduler.request_started();
+                            scheduler.request_ended();
                         })
                     },
                     &|| each_call(threads, || drop(scheduler.request())),
@@ -157,7 +163,9 @@ fn main() {
                     let broadcast = Broadcast::new();
                     thread::scope(|scope| {
                         (0..WAITERS).for_each(|_| _ = scope.spawn(|| broadcast.wait()));
-                        (cpu_for_each(|| broadcast.request()), broadcast.end(None)).0
+                        let cpu = cpu_for_each(|| broadcast.request());
+                        broadcast.end(None);
+                        cpu
                     })
                 },
                 &|| {

@@ -24,7 +24,9 @@ impl Log for Logger {
         assert_eq!(record.target(), "offpeak");
         RECORDS.lock().unwrap().push((record.level(), record.args().to_string()));
         let hook = HOOK.lock().unwrap().clone();
-        hook.inspect(|hook| hook());
+        if let Some(hook) = hook {
+            hook();
+        }
     }
 
     fn flush(&self) {}

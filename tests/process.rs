@@ -23,7 +23,8 @@ const ZERO: Duration = Duration::ZERO;
 fn assert_passes(mut command: Command) {
     let output = command.output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+    assert!(output.status.success(), "{text}");
+    assert!(text.contains("1 passed"), "{text}");
 }
 
 fn alone(test: impl FnOnce(Scheduler, CancelToken)) {
@@ -181,7 +182,8 @@ fn a_process_that_is_stopped_and_continued_merges_its_missed_slots() {
         thread::sleep(secs(1));
         kill_process(Pid::from_child(&process), Signal::CONT).unwrap();
         let (output, status) = (Vec::from_iter(lines).concat(), process.wait().unwrap());
-        assert!(status.success() && output.contains("1 passed"), "{status}: {output}");
+        assert!(status.success(), "{status}: {output}");
+        assert!(output.contains("1 passed"), "{status}: {output}");
         return;
     }
     let (scheduler, (sender, runs)) = (Scheduler::new(), mpsc::channel());

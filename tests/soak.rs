@@ -24,7 +24,10 @@ fn serve(
     page_size: usize,
     work: impl Fn() + Clone + Send + Sync + 'static,
 ) -> [(SocketAddr, JoinHandle<()>); 2] {
-    let page = move || (work(), "x".repeat(page_size)).1;
+    let page = move || {
+        work();
+        "x".repeat(page_size)
+    };
     let (handler, stop_rouille) = (page.clone(), stop.clone());
     let handler = offpeak::rouille::wrap(scheduler, move |_| rouille::Response::text(handler()));
     let rouille = rouille::Server::new("127.0.0.1:0", handler).unwrap();
@@ -97,12 +100,14 @@ fn batch(scheduler: &Scheduler, root: &CancelToken, rng: &mut Rng) -> [u64; 3] {
         let token = &tokens[rng.usize(..2)];
         tasks.push((add(scheduler, token, rng, account.clone()).unwrap(), account));
         let (task, _) = &tasks[rng.usize(..tasks.len())];
-        operations += 1 + match rng.u8(..8) {
-            0 | 1 => (task.cancel(), 1).1,
-            2 => (task.pause(), task.resume(), 2).2,
-            3 => (task.run_now(), 1).1,
-            _ => 0,
+        let calls: &[fn(&TaskHandle) -> bool] = match rng.u8(..8) {
+            0 | 1 => &[TaskHandle::cancel],
+            2 => &[TaskHandle::pause, TaskHandle::resume],
+            3 => &[TaskHandle::run_now],
+            _ => &[],
         };
+        calls.iter().for_each(|call| _ = call(task));
+        operations += 1 + calls.len() as u64;
     }
     tokens[0].cancel();
     let mut calls = 0;
@@ -110,10 +115,8 @@ fn batch(scheduler: &Scheduler, root: &CancelToken, rng: &mut Rng) -> [u64; 3] {
         let outcome = task.wait_timeout(PATIENCE).expect("a task is stranded");
         let (info, called) = (task.info(), account.calls.load(SeqCst));
         assert_eq!((info.runs + info.retries, Arc::strong_count(account)), (called, 1), "{info:?}");
-        assert!(
-            info.runs <= 3
-                && (called > 0 || matches!(outcome, Outcome::Cancelled | Outcome::Skipped))
-        );
+        assert!(info.runs <= 3);
+        assert!(called > 0 || matches!(outcome, Outcome::Cancelled | Outcome::Skipped));
         assert!(!matches!(outcome, Outcome::Panicked(_)), "{outcome}");
         calls += called;
     }
@@ -172,7 +175,10 @@ fn a_thousand_shutdowns_under_traffic_cut_no_response_and_leave_no_closure() {
             move || {
                 handled.fetch_add(1, SeqCst);
                 let held = held.upgrade();
-                let step = move |ctx: &Context| Ok((&held, ctx.checkpoint()).1?);
+                let step = move |ctx: &Context| {
+                    let _held = &held;
+                    Ok(ctx.checkpoint()?)
+                };
                 let _ = scheduler.task(&cancel, "from a request").every(us(500)).spawn(step);
             }
         };

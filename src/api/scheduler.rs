@@ -54,7 +54,7 @@ use crate::util::event_count::Deadline;
 /// ```
 pub struct Scheduler {
     pub(crate) engine: Arc<Engine>,
-    /// False for the one that a [`Context`] lends out, which must not keep the scheduler running.
+    /// False for the one inside a [`Context`], which must not keep the scheduler running.
     owns: bool,
 }
 

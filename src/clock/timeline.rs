@@ -1,14 +1,14 @@
-//! Manual time, and the roll of the threads that must be asleep before it may move.
+//! Manual time, and the *participants*: the threads that must be asleep before it may move.
 //!
 //! # Invariants
 //!
-//! 1. A thread has a seat from before it is spawned until it has nothing left to do.
-//! 2. A seat is settled while its thread sleeps on a listener that has not been notified. It is thus the
-//!    waker that unsettles a sleeper, and there is no gap before the sleeper gets the CPU.
-//! 3. A thread needs the roll's lock to fall asleep. One pass over the roll under that lock
+//! 1. A thread is registered from before it is spawned until it has nothing left to do.
+//! 2. A participant is settled while it sleeps on a listener that has not been notified. It therefore
+//!    counts as awake from the moment that it is woken, before it gets the CPU.
+//! 3. A thread needs the participants' lock to fall asleep. One pass over them under that lock
 //!    therefore cannot miss a thread that woke another and then slept itself.
 //!
-//! Lock order: the roll, then an event count.
+//! Lock order: the participants, then an event count.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -26,13 +26,13 @@ use crate::util::time::Time;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 thread_local! {
-    /// The calling thread's seats: none, unless a manual clock is in use.
+    /// The calling thread's registrations: none, unless a manual clock is in use.
     #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no const form")]
     static REGISTRATIONS: RefCell<Vec<(Arc<Timeline>, usize)>> = RefCell::new(Vec::new());
 }
 
 pub(crate) struct Timeline {
-    /// Written under the roll's lock; the `Release` there pairs with `Acquire` in `now`.
+    /// Written under the participants' lock; the `Release` there pairs with `Acquire` in `now`.
     now: AtomicU64,
     participants: Mutex<Participants>,
     /// Signalled when a thread falls asleep or leaves.
@@ -147,7 +147,7 @@ impl Timeline {
         }
     }
 
-    /// Waits until every seat is settled, or says who keeps it waiting. Tasks that drive the clock
+    /// Waits until every participant is settled, or says who keeps it waiting. Tasks that drive the clock
     /// do not wait for each other.
     fn settle(
         &self,
@@ -194,7 +194,7 @@ impl Timeline {
     }
 }
 
-/// The clock, while every thread on the roll is asleep.
+/// The clock, while every participant is asleep.
 pub(super) struct Settled<'a> {
     timeline: &'a Timeline,
     participants: &'a mut Participants,
@@ -234,7 +234,7 @@ impl Settled<'_> {
     }
 }
 
-/// A place on the roll (invariant 1).
+/// Keeps a thread among the participants, until it is dropped (invariant 1).
 pub(crate) struct Registration {
     timeline: Arc<Timeline>,
     key: usize,
@@ -271,7 +271,7 @@ fn own_registrations() -> Vec<(Arc<Timeline>, usize)> {
     REGISTRATIONS.try_with(|registrations| registrations.borrow().clone()).unwrap_or_default()
 }
 
-/// Sleeps on `listener`, marked as asleep on every roll that the thread is on. `alarm` asks one of
+/// Sleeps on `listener`, marked as asleep for every manual clock that it is registered with. `alarm` asks one of
 /// those clocks to wake it at a time.
 pub(super) fn sleep(listener: &Listener, limit: Deadline, alarm: Option<(&Arc<Timeline>, Time)>) {
     let registrations = own_registrations();

@@ -5,7 +5,7 @@
 #[derive(Clone, Copy)]
 #[repr(u64)]
 pub(crate) enum Waiters {
-    /// Threads that wait until no request is in flight.
+    /// Threads in `drain` or `wait_for_idle`, for the moment when no request is in flight.
     Sleepers = 1 << 33,
     /// The worker that watches the clock, for the same moment.
     Workers = 1 << 34,

@@ -150,9 +150,9 @@ mod tests {
                 for key in unused.by_ref().take(insertions as usize) {
                     positions.insert(key, keys.insert(key));
                 }
-                let mut doomed = Vec::from_iter(positions.keys().copied());
-                rng.shuffle(&mut doomed);
-                for key in doomed.into_iter().take(removals as usize) {
+                let mut leaving = Vec::from_iter(positions.keys().copied());
+                rng.shuffle(&mut leaving);
+                for key in leaving.into_iter().take(removals as usize) {
                     let position = positions.remove(&key).unwrap();
                     keys.remove(position, |moved, position| _ = positions.insert(moved, position));
                 }

@@ -14,12 +14,16 @@ fn cancel_reaches_descendants_and_nobody_else() {
     let (child, other_child) = (middle.child(), middle.child());
     let grandchild = child.child();
     child.cancel();
-    assert!(grandchild.is_cancelled() && !other_child.is_cancelled());
+    assert!(grandchild.is_cancelled());
+    assert!(!other_child.is_cancelled());
     middle.clone().cancel();
-    assert!(middle.is_cancelled() && other_child.is_cancelled() && middle.child().is_cancelled());
+    assert!(middle.is_cancelled());
+    assert!(other_child.is_cancelled());
+    assert!(middle.child().is_cancelled());
     assert!(![&root, &before, &after].iter().any(|token| token.is_cancelled()));
     root.cancel();
-    assert!(before.is_cancelled() && after.is_cancelled());
+    assert!(before.is_cancelled());
+    assert!(after.is_cancelled());
 }
 
 #[test]
@@ -90,7 +94,8 @@ fn cancel_wakes_every_kind_of_sleeper() {
 #[test]
 fn a_timed_wait_says_whether_the_token_is_cancelled() {
     let token = CancelToken::new();
-    assert!(!token.wait_timeout(ZERO) && !token.wait_timeout(ms(2)));
+    assert!(!token.wait_timeout(ZERO));
+    assert!(!token.wait_timeout(ms(2)));
     token.cancel();
     assert!(token.wait_timeout(ZERO));
 }

@@ -96,6 +96,7 @@ fn limits_on_waits_are_in_real_time() {
     let (_request, handle) =
         (rig.scheduler.request(), rig.task("a").after(HOUR).spawn(rig.quick()));
     assert_eq!(handle.unwrap().wait_timeout(ms(1)), None);
-    assert!(!rig.cancel.wait_timeout(ms(1)) && !rig.scheduler.drain(ms(1)));
+    assert!(!rig.cancel.wait_timeout(ms(1)));
+    assert!(!rig.scheduler.drain(ms(1)));
     assert_eq!(rig.clock.elapsed(), ZERO);
 }

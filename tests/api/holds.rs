@@ -5,7 +5,7 @@ use StartReason::{Due, Idle, MaxWait};
 use crate::rig::*;
 
 #[test]
-fn when_idle_holds_each_run_until_idle_or_its_own_cap() {
+fn when_idle_holds_each_run_until_idle_or_its_own_max_wait() {
     let rig = Rig::new();
     rig.task("a").every(secs(100)).when_idle(secs(3), secs(20)).spawn(rig.quick()).unwrap();
     rig.advance(99);
@@ -37,7 +37,7 @@ fn held_runs_take_no_thread() {
 }
 
 #[test]
-fn a_step_of_the_wall_clock_does_not_use_up_the_cap() {
+fn a_step_of_the_wall_clock_does_not_use_up_max_wait() {
     let rig = Rig::new();
     let _request = rig.scheduler.request();
     rig.task("a").at(rig.wall_in(60)).when_idle(secs(1), secs(20)).spawn(rig.quick()).unwrap();
@@ -70,7 +70,7 @@ fn a_shorter_window_goes_first_and_a_longer_one_blocks_nobody() {
 }
 
 #[test]
-fn an_idle_task_starts_out_of_turn_at_its_cap_and_the_next_waits_for_both() {
+fn an_idle_task_starts_out_of_turn_at_max_wait_and_the_next_waits_for_both() {
     let rig = Rig::new();
     rig.task("a").when_idle(ZERO, NEVER).spawn(rig.takes(secs(10))).unwrap();
     rig.task("b").when_idle(ZERO, secs(5)).spawn(rig.takes(secs(10))).unwrap();
@@ -81,14 +81,14 @@ fn an_idle_task_starts_out_of_turn_at_its_cap_and_the_next_waits_for_both() {
 }
 
 #[test]
-fn runs_in_a_lane_never_overlap_even_at_a_cap_and_the_first_due_goes_first() {
+fn runs_in_a_lane_never_overlap_even_at_max_wait_and_the_first_due_goes_first() {
     let rig = Rig::new();
     let _request = rig.scheduler.request();
     rig.task("a").lane("db").spawn(rig.takes(secs(10))).unwrap();
     rig.task("d").lane("db").after(secs(3)).spawn(rig.takes(secs(1))).unwrap();
     rig.task("c").lane(String::from("db")).at(rig.wall_in(2)).spawn(rig.takes(secs(1))).unwrap();
-    let capped = rig.task("b").lane("db").after(secs(1)).when_idle(secs(1), secs(5));
-    capped.spawn(rig.takes(secs(1))).unwrap();
+    let impatient = rig.task("b").lane("db").after(secs(1)).when_idle(secs(1), secs(5));
+    impatient.spawn(rig.takes(secs(1))).unwrap();
     rig.task("other").lane("mail").after(secs(4)).spawn(rig.quick()).unwrap();
     rig.advance(100);
     assert_eq!(rig.trace(), "a@0 other@4 b@10 c@11 d@12");
@@ -104,7 +104,8 @@ fn a_run_that_something_else_holds_does_not_block_its_lane() {
     let gone = rig.task("gone").lane("db").after(secs(1)).spawn(rig.quick()).unwrap();
     rig.task("b").lane("db").after(secs(2)).spawn(rig.quick()).unwrap();
     rig.advance(3);
-    assert!(paused.pause() && gone.cancel());
+    assert!(paused.pause());
+    assert!(gone.cancel());
     rig.advance(100);
     assert_eq!(rig.trace(), "a@0 b@5 idle@50");
 }
@@ -203,12 +204,13 @@ fn a_skipped_fixed_delay_goes_on_from_the_skip() {
 }
 
 #[test]
-fn nothing_starts_after_until_even_at_a_cap() {
+fn nothing_starts_after_until_even_at_max_wait() {
     let rig = Rig::new();
     let _request = rig.scheduler.request();
-    let capped = |name, cap| rig.task(name).when_idle(secs(1), secs(cap)).until(rig.wall_in(5));
-    let late = capped("late", 6).spawn(rig.quick()).unwrap();
-    capped("just", 5).spawn(rig.quick()).unwrap();
+    let impatient =
+        |name, max_wait| rig.task(name).when_idle(secs(1), secs(max_wait)).until(rig.wall_in(5));
+    let late = impatient("late", 6).spawn(rig.quick()).unwrap();
+    impatient("just", 5).spawn(rig.quick()).unwrap();
     rig.clock.advance(secs(5) + TICK);
     assert_eq!((rig.trace().as_str(), outcome(&late)), ("just@5", Some(Outcome::Skipped)));
 }

@@ -83,7 +83,7 @@ fn the_end_of_the_last_request_wakes_a_sleeper() {
 }
 
 #[test]
-fn cancelled_comes_before_idle_and_idle_before_the_cap() {
+fn cancelled_comes_before_idle_and_idle_before_max_wait() {
     let rig = Rig::new();
     let waiter = rig.waiter(secs(3), secs(3));
     rig.advance(3);
@@ -93,7 +93,7 @@ fn cancelled_comes_before_idle_and_idle_before_the_cap() {
 }
 
 #[test]
-fn traffic_never_extends_the_cap() {
+fn traffic_never_extends_max_wait() {
     let rig = Rig::new();
     let waiter = rig.waiter(secs(3), secs(10));
     for _ in 0..5 {
@@ -105,7 +105,7 @@ fn traffic_never_extends_the_cap() {
 }
 
 #[test]
-fn a_wait_inside_a_request_lasts_until_the_cap() {
+fn a_wait_inside_a_request_lasts_until_max_wait() {
     let scheduler = Scheduler::new();
     let (_request, start) = (scheduler.request(), Instant::now());
     let waited = scheduler.wait_for_idle(&CancelToken::new(), ZERO, ms(20));

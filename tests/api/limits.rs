@@ -71,7 +71,8 @@ fn max_tasks_counts_every_kind_but_a_merge_or_a_swap_needs_no_room() {
         rig.scheduler.schedule(&rig.cancel, "e", ZERO, ZERO, rig.quick()),
     ];
     assert!(refused.iter().all(|result| matches!(result, Err(Error::TooManyTasks { limit: 2 }))));
-    assert!(unique("b", OnDuplicate::Keep).is_ok() && unique("b", OnDuplicate::Replace).is_ok());
+    assert!(unique("b", OnDuplicate::Keep).is_ok());
+    assert!(unique("b", OnDuplicate::Replace).is_ok());
     rig.advance(1);
     assert_eq!(rig.trace(), "a@1 b@1");
     assert!(rig.task("f").spawn(rig.quick()).is_ok());
@@ -128,7 +129,8 @@ fn the_longest_duration_means_never() {
     assert_eq!(rig.trace(), "again@0 grid@0 pause@0 retry@0 sleep@0");
     assert!(endless.iter().all(|task| outcome(task).is_none()));
     assert_eq!(rig.scheduler.stats().starts, 5);
-    assert!(rig.scheduler.drain(NEVER) && rig.scheduler.shutdown_timeout(NEVER).is_ok());
+    assert!(rig.scheduler.drain(NEVER));
+    assert!(rig.scheduler.shutdown_timeout(NEVER).is_ok());
     assert!(endless.iter().all(|task| task.wait_timeout(NEVER) == Some(Outcome::Cancelled)));
 }
 

@@ -371,7 +371,7 @@ impl Reference {
             let reason = match task.spec.when_idle.filter(|_| !task.urged) {
                 None => StartReason::Due,
                 Some((quiet, _)) if self.is_idle(quiet) => StartReason::Idle,
-                Some((_, cap)) if self.now >= since + 2 * cap => StartReason::MaxWait,
+                Some((_, max_wait)) if self.now >= since + 2 * max_wait => StartReason::MaxWait,
                 Some(_) => return None,
             };
             (!task.paused).then_some((place, index, reason))
@@ -444,7 +444,9 @@ fn spawn(rig: &Rig, token: &CancelToken, spec: &Spec) -> Option<TaskHandle> {
     let tries = spec.tries.clone();
     let job = rig.job(move |ctx, call| {
         let this = tries[(call as usize - 1) % tries.len()];
-        this.again_in.inspect(|&delay| ctx.run_again_in(span(delay)));
+        if let Some(delay) = this.again_in {
+            ctx.run_again_in(span(delay));
+        }
         this.stops.then(|| ctx.stop());
         ctx.sleep(span(this.takes))?;
         if this.fails { Err("no".into()) } else { Ok(()) }
@@ -511,7 +513,10 @@ fn check(ops: Vec<Op>) -> Result<(), TestCaseError> {
             }
             Op::Pause(task) => model.tasks[task].paused = handles[task].pause(),
             Op::Resume(task) => model.tasks[task].paused &= !handles[task].resume(),
-            Op::RunNow(task) => (handles[task].run_now(), model.run_now(task)).1,
+            Op::RunNow(task) => {
+                handles[task].run_now();
+                model.run_now(task)
+            }
             Op::RequestStarts => (rig.scheduler.request_started(), model.in_flight += 1).1,
             Op::RequestEnds if model.in_flight == 0 => {}
             Op::RequestEnds => {
@@ -569,7 +574,8 @@ fn check_exclusion(specs: Vec<Spec>, busy: Vec<bool>) -> Result<(), TestCaseErro
                     }
                     running.push((id, spec));
                     let idle = running.iter().filter(|(_, spec)| spec.when_idle.is_some()).count();
-                    prop_assert!(running.len() <= 4 && idle <= 2);
+                    prop_assert!(running.len() <= 4);
+                    prop_assert!(idle <= 2);
                 }
                 Event::Finished { id, .. } => running.retain(|(other, _)| *other != id),
                 _ => {}

@@ -169,7 +169,8 @@ fn call_everything(scheduler: &Scheduler, cancel: &CancelToken) {
     drop((scheduler.request(), scheduler.tasks(), scheduler.stats(), scheduler.events()));
     drop((scheduler.find("t"), cancel.child().receiver(), scheduler.pacer(cancel).should_yield()));
     if let Ok(task) = scheduler.task(&CancelToken::new(), "inner").after(HOUR).spawn(|_| Ok(())) {
-        assert!(task.pause() && task.cancel());
+        assert!(task.pause());
+        assert!(task.cancel());
     }
 }
 

@@ -51,7 +51,8 @@ fn an_overrun_does_not_shift_the_grid() {
     rig.task("a").every(secs(10)).spawn(job).unwrap();
     rig.advance(10_040);
     let trace = rig.trace();
-    assert!(trace.starts_with("a@10 a@22 a@30 a@40 ") && trace.ends_with(" a@10040"));
+    assert!(trace.starts_with("a@10 a@22 a@30 a@40 "));
+    assert!(trace.ends_with(" a@10040"));
     assert_eq!(rig.starts().len(), 1004);
 }
 
@@ -181,7 +182,8 @@ fn jitter_gives_one_run_for_each_slot_within_its_room() {
         let delays: Vec<_> =
             rig.starts().iter().zip(slots).map(|(run, slot)| run.at - slot).collect();
         assert_eq!((delays.len(), outcome(&handle)), (1000, Some(Outcome::Completed)));
-        assert!(delays.iter().all(|&delay| delay <= room) && delays[999] <= secs(1));
+        assert!(delays.iter().all(|&delay| delay <= room));
+        assert!(delays[999] <= secs(1));
         assert!(delays.iter().any(|&delay| delay > room / 2));
         assert!(delays.iter().collect::<HashSet<_>>().len() > 900);
     }

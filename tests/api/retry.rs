@@ -71,7 +71,7 @@ fn no_retry_starts_after_until() {
 }
 
 #[test]
-fn each_retry_waits_for_idle_with_a_cap_of_its_own_but_not_past_until() {
+fn each_retry_waits_for_idle_with_a_max_wait_of_its_own_but_not_past_until() {
     let rig = Rig::new();
     let _request = rig.scheduler.request();
     let task = rig.task("a").retry(Retry::forever()).when_idle(secs(1), secs(10));

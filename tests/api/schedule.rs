@@ -19,7 +19,7 @@ fn it_runs_once_the_server_is_idle() {
 }
 
 #[test]
-fn under_constant_load_it_runs_at_the_cap_and_is_told_so() {
+fn under_constant_load_it_runs_at_max_wait_and_is_told_so() {
     let rig = Rig::new();
     let _request = rig.scheduler.request();
     rig.schedule("a", (secs(1), secs(5)), rig.quick());

@@ -99,7 +99,8 @@ fn busy_for_grows_on_the_real_clock() {
     let _leaked = scheduler.request();
     assert!(!scheduler.drain(ms(100)));
     let busy = scheduler.stats().busy_for;
-    assert!(busy >= ms(50) && busy <= start.elapsed() + ms(50));
+    assert!(busy >= ms(50));
+    assert!(busy <= start.elapsed() + ms(50));
 }
 
 #[test]

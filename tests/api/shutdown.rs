@@ -189,10 +189,12 @@ fn dropping_the_last_clone_shuts_down_whatever_guards_pacers_and_handles_remain(
         scheduler.task(&cancel, "a").after(secs(30)).spawn(holding(resource.clone())).unwrap();
     let (guard, pacer, last) = (scheduler.request(), scheduler.pacer(&cancel), scheduler.clone());
     drop(scheduler);
-    assert!(outcome(&task).is_none() && !pacer.is_cancelled());
+    assert!(outcome(&task).is_none());
+    assert!(!pacer.is_cancelled());
     promptly(|| drop(last));
     assert_eq!((outcome(&task), task.info().runs), (Some(Outcome::Cancelled), 0));
-    assert!(Arc::strong_count(&resource) == 1 && pacer.is_cancelled());
+    assert!(Arc::strong_count(&resource) == 1);
+    assert!(pacer.is_cancelled());
     drop(guard);
 }
 

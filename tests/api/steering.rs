@@ -5,7 +5,7 @@ use StartReason::{Due, Idle, MaxWait};
 use crate::rig::*;
 
 #[test]
-fn no_run_starts_while_paused_even_at_its_cap() {
+fn no_run_starts_while_paused_even_at_max_wait() {
     let rig = Rig::new();
     let _request = rig.scheduler.request();
     let handles = [
@@ -64,10 +64,12 @@ fn a_checkpoint_blocks_until_resume_or_cancel() {
     let (resumed, cancelled) =
         (rig.task("a").spawn(work).unwrap(), rig.schedule("b", (ZERO, ZERO), work));
     rig.settle();
-    assert!(resumed.pause() && cancelled.pause());
+    assert!(resumed.pause());
+    assert!(cancelled.pause());
     rig.advance(3600);
     assert_eq!([&resumed, &cancelled].map(outcome), [None, None]);
-    assert!(resumed.resume() && cancelled.cancel());
+    assert!(resumed.resume());
+    assert!(cancelled.cancel());
     rig.settle();
     assert_eq!(
         [&resumed, &cancelled].map(outcome),
@@ -109,7 +111,9 @@ fn a_pacer_that_outlives_its_paused_task_is_let_go() {
     assert!(pacer.should_yield());
     rig.advance(1);
     assert!(!pacer.should_yield());
-    assert!(!handle.pause() && !handle.resume() && !handle.run_now());
+    assert!(!handle.pause());
+    assert!(!handle.resume());
+    assert!(!handle.run_now());
 }
 
 #[test]
@@ -144,11 +148,15 @@ fn calls_merge_and_during_a_run_of_a_series_queue_one_more() {
     let rig = Rig::new();
     let series = rig.task("a").every(secs(100)).spawn(rig.takes(secs(5))).unwrap();
     let once = rig.task("b").spawn(rig.takes(secs(5))).unwrap();
-    assert!(series.pause() && series.run_now() && series.run_now());
+    assert!(series.pause());
+    assert!(series.run_now());
+    assert!(series.run_now());
     rig.advance(1);
     series.resume();
     rig.advance(1);
-    assert!(series.run_now() && series.run_now() && !once.run_now());
+    assert!(series.run_now());
+    assert!(series.run_now());
+    assert!(!once.run_now());
     rig.advance(98);
     assert_eq!(rig.trace(), "b@0 a@1 a@6 a@100");
 }

@@ -99,7 +99,9 @@ fn cancel_says_whether_it_stopped_the_task() {
     let done = rig.task("done").spawn(rig.quick()).unwrap();
     let waiting = rig.task("waiting").after(secs(1)).spawn(rig.quick()).unwrap();
     rig.settle();
-    assert!(!done.cancel() && rig.scheduler.cancel(waiting.id()) && !waiting.cancel());
+    assert!(!done.cancel());
+    assert!(rig.scheduler.cancel(waiting.id()));
+    assert!(!waiting.cancel());
     rig.advance(5);
     assert_eq!((done.wait(), waiting.wait()), (Outcome::Completed, Outcome::Cancelled));
     assert_eq!(rig.trace(), "done@0");
@@ -110,7 +112,8 @@ fn an_id_matches_no_later_task_and_no_other_scheduler() {
     let (rig, other) = (Rig::new(), Rig::new());
     let add = |rig: &Rig| rig.task("a").after(HOUR).spawn(rig.quick()).unwrap().id();
     let (old, foreign) = (add(&rig), add(&other));
-    assert!(!rig.scheduler.cancel(foreign) && rig.scheduler.cancel(old));
+    assert!(!rig.scheduler.cancel(foreign));
+    assert!(rig.scheduler.cancel(old));
     let new = add(&rig);
     assert!(!rig.scheduler.cancel(old));
     assert_eq!((old.to_string(), format!("{new:?}")), ("1".into(), "TaskId(2)".into()));

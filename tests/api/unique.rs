@@ -71,7 +71,8 @@ fn replace_lets_a_running_series_finish_its_run_and_no_more() {
     let series = rig.task("x").unique(Keep).every(secs(10)).spawn(rig.takes(secs(5))).unwrap();
     rig.advance(11);
     let replacement = rig.task("x").unique(Replace).spawn(rig.quick()).unwrap();
-    assert!(!series.run_now() && series.info().next_run.is_none());
+    assert!(!series.run_now());
+    assert!(series.info().next_run.is_none());
     assert!(replacement.cancel());
     assert_ne!(rig.task("x").unique(Keep).spawn(rig.quick()).unwrap().id(), series.id());
     rig.advance(100);
@@ -121,9 +122,11 @@ fn only_unique_tasks_are_duplicates_or_found() {
     assert_eq!(rig.scheduler.find("save").unwrap().id(), first.id());
     let newest = save(&rig, Keep);
     let found = rig.scheduler.find(String::from("save")).unwrap();
-    assert!(found.id() == newest.id() && found.cancel());
+    assert!(found.id() == newest.id());
+    assert!(found.cancel());
     rig.advance(100);
-    assert!(rig.scheduler.find("save").is_none() && outcome(&plain).is_none());
+    assert!(rig.scheduler.find("save").is_none());
+    assert!(outcome(&plain).is_none());
 }
 
 #[test]

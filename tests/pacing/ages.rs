@@ -87,7 +87,8 @@ fn a_request_that_only_waits_holds_work_back_for_its_patience() {
             patience.into_iter().fold(builder, |it, patience| it.patience(patience)).build();
         let (_request, pacer) = (scheduler.request(), scheduler.pacer(&CancelToken::new()));
         let pause = time(|| pacer.checkpoint().unwrap());
-        assert!(pause >= least && pause < least + secs(1), "{pause:?} for {patience:?}");
+        assert!(pause >= least, "{pause:?} for {patience:?}");
+        assert!(pause < least + secs(1), "{pause:?} for {patience:?}");
         assert!(scheduler.stats().time_paused >= least - ms(20));
     }
 }

@@ -71,5 +71,6 @@ fn work_that_keeps_a_lock_lets_go_of_it_for_a_light_request_as_for_a_full_one() 
     assert!(import.unwrap().cancel());
     cancel.cancel();
     let [full, light] = [full, light].each_ref().map(Samples::median);
-    assert!(full < 100.0 && light < 3.0 * full + 20.0, "{light} ms, against {full} ms");
+    assert!(full < 100.0, "{light} ms, against {full} ms");
+    assert!(light < 3.0 * full + 20.0, "{light} ms, against {full} ms");
 }

@@ -12,7 +12,7 @@ use crate::{CancelToken, Counted, OnCancel, Scheduler};
 /// The server's requests, tracked, until `cancel` is cancelled.
 ///
 /// Give a clone to each thread that should serve. On cancel they all stop promptly, under steady
-/// traffic too, each when it has finished with the request in hand. The port closes when the last
+/// traffic too, each when it has finished with its present request. The port closes when the last
 /// clone is dropped.
 ///
 /// ```

@@ -233,7 +233,8 @@ proptest! {
             share(&records[..tasks], ms(500)..secs(2))
         };
         let (without, with) = (work(false), work(true));
-        prop_assert!(without < 0.6 && with > 0.67, "{without} and {with}");
+        prop_assert!(without < 0.6, "{without} and {with}");
+        prop_assert!(with > 0.67, "{without} and {with}");
     }
 
     #[test]
@@ -272,7 +273,8 @@ proptest! {
         // Helpers that compete with requests for the cores get less done than their step is charged.
         let is_crowded = matches!((step, request), (FanOut(_), Compute(_)));
         let work = share(records, secs(1)..secs(9)) / min_share;
-        prop_assert!(work < 1.4 && work > if is_crowded { 0.18 } else { 0.9 }, "{work} of the share");
+        prop_assert!(work < 1.4, "{work} of the share");
+        prop_assert!(work > if is_crowded { 0.18 } else { 0.9 }, "{work} of the share");
     }
 
     #[test]
@@ -305,7 +307,9 @@ proptest! {
         let tasks = steps.map(|step| Script::task(step).from(ms(10)));
         let records = Scenario::new(cores, tasks.into_iter().chain(Script::saturation(request))).run(secs(13));
         let [first, second] = [0, 1].map(|index| share(&records[index..=index], secs(1)..secs(13)));
-        prop_assert!(first > 0.03 && second > 0.03 && first + second < 0.19, "{first} and {second}");
+        prop_assert!(first > 0.03, "{first} and {second}");
+        prop_assert!(second > 0.03, "{first} and {second}");
+        prop_assert!(first + second < 0.19, "{first} and {second}");
     }
 
     #[test]
