@@ -32,6 +32,8 @@
 //! | run something once, when the server is idle | [`Scheduler::schedule`] |
 //! | run something at a time, or again and again | [`Scheduler::task`] and [`TaskBuilder`] |
 //! | give way in the middle of the work | [`Context::checkpoint`], or a [`Pacer`] |
+//! | give way in a purge, a copy or a child process | [`Context::in_batches`], [`Context::paced`], [`Context::run_command`] |
+//! | slow all work down, or put a run off | [`Scheduler::throttle`], [`Context::defer`] |
 //! | stop | [`CancelToken`], [`TaskHandle::cancel`], [`Scheduler::shutdown`] |
 //! | see what goes on | [`Scheduler::tasks`], [`Scheduler::stats`], [`Scheduler::events`], and `log` records under the target `offpeak` |
 //! | test without sleeping | [`ManualClock`] |
@@ -70,7 +72,7 @@ pub use clock::ManualClock;
 pub use crossbeam_channel;
 pub use crossbeam_channel::Receiver;
 pub use load::RequestGuard;
-pub use pacing::Pacer;
+pub use pacing::{Paced, Pacer, Throttle};
 pub use schedule::options::OnDuplicate;
 pub use schedule::retry::Retry;
 #[cfg(feature = "rouille")]

@@ -58,13 +58,7 @@ impl SchedulerBuilder {
     ///
     /// A value outside that range is logged as a warning, and the nearest bound is used (0 for NaN).
     pub fn min_share(mut self, share: f64) -> Self {
-        if !(0.0..=1.0).contains(&share) {
-            log_safely!(
-                Warn,
-                "min_share({share}) is not a fraction from 0 to 1; using the nearest"
-            );
-        }
-        self.0.pacing.min_share = if share > 0.0 { share.min(1.0) } else { 0.0 };
+        self.0.pacing.min_share = nearest_share("min_share", share);
         self
     }
 
@@ -108,4 +102,12 @@ impl SchedulerBuilder {
     pub fn build(self) -> Scheduler {
         Scheduler::owning(Engine::new(self.0))
     }
+}
+
+/// Brings the argument of `method` into the range from 0 to 1, with a warning if it was not.
+pub(super) fn nearest_share(method: &str, share: f64) -> f64 {
+    if !(0.0..=1.0).contains(&share) {
+        log_safely!(Warn, "{method}({share}) is not a fraction from 0 to 1; using the nearest");
+    }
+    if share > 0.0 { share.min(1.0) } else { 0.0 }
 }

@@ -1,12 +1,14 @@
 //! What a run can see and ask for.
 
-use std::fmt;
+use std::error::Error;
+use std::process::{Command, Output};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use std::{fmt, io};
 
 use super::Scheduler;
 use crate::cancel::CancelToken;
-use crate::pacing::Pacer;
+use crate::pacing::{Paced, Pacer};
 use crate::runtime::Engine;
 use crate::schedule::plan::NextRunOverride;
 use crate::types::error::Cancelled;
@@ -70,6 +72,34 @@ impl Context {
     #[must_use]
     pub fn should_yield(&self) -> bool {
         self.own_pacer().should_yield()
+    }
+
+    /// Calls `batch` with a limit on its items until it returns `Ok(0)`, with a checkpoint before each call,
+    /// and returns the sum. See [`Pacer::in_batches`].
+    ///
+    /// # Errors
+    ///
+    /// The first error from `batch`, or [`Cancelled`].
+    pub fn in_batches<E: Into<Box<dyn Error + Send + Sync>>>(
+        &self,
+        batch: impl FnMut(usize) -> Result<usize, E>,
+    ) -> Result<u64, Box<dyn Error + Send + Sync>> {
+        self.own_pacer().in_batches(batch)
+    }
+
+    /// Wraps a reader or a writer, so that it checkpoints before each call. See [`Paced`].
+    #[must_use]
+    pub fn paced<T>(&self, inner: T) -> Paced<T> {
+        self.own_pacer().paced(inner)
+    }
+
+    /// Runs a child process that is stopped while a checkpoint would pause. See [`Pacer::run_command`].
+    ///
+    /// # Errors
+    ///
+    /// If the program cannot be started, or the task is cancelled.
+    pub fn run_command(&self, command: &mut Command) -> io::Result<Output> {
+        self.own_pacer().run_command(command)
     }
 
     /// Has the kernel prefer other threads to the calling one. See [`Pacer::lower_priority`].

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 
+use super::builder::nearest_share;
 use super::{Context, SchedulerBuilder, TaskBuilder, TaskHandle};
 use crate::cancel::{CancelToken, Control};
 use crate::load::{Kind, RequestGuard, wait};
-use crate::pacing::Pacer;
+use crate::pacing::{Pacer, Throttle};
 use crate::runtime::Engine;
 use crate::tasks::Once;
 use crate::types::error::{Cancelled, Error, ShutdownTimeout, TaskResult, WaitError};
@@ -192,6 +193,21 @@ impl Scheduler {
     #[must_use]
     pub fn pacer(&self, cancel: &CancelToken) -> Pacer {
         Pacer::new(self.engine.pacing.clone(), Arc::new(Control::new(cancel.clone())))
+    }
+
+    /// Limits all paced work together to `share` of the time, from 0 to 1, until the result is dropped. It is
+    /// for load that is not requests: a game is running, or the board is hot.
+    ///
+    /// The steps between checkpoints are summed over all tasks and pacers, and the smallest share of the live
+    /// throttles counts. Work still gives way to requests within that share. A throttle outranks
+    /// [`min_share`](SchedulerBuilder::min_share) and [`max_pause`](SchedulerBuilder::max_pause), so a request
+    /// that waits for the work waits longer. When it is dropped, work goes on at once.
+    ///
+    /// At 0, checkpoints block until it is dropped or their work is cancelled, and the server does not count
+    /// as idle, though `max_wait` still starts runs. A share outside the range is logged as a warning, and the
+    /// nearest bound is used (0 for NaN).
+    pub fn throttle(&self, share: f64) -> Throttle {
+        Throttle::new(self.engine.pacing.clone(), nearest_share("throttle", share))
     }
 
     /// Cancels a task, as [`TaskHandle::cancel`] does. Returns false if it had already finished or

@@ -25,11 +25,15 @@ use crate::util::contain::log_safely;
 use crate::util::event_count::EventCount;
 use crate::util::time::Time;
 
-/// Checkpoints give way to both kinds of request, but only a full one keeps the server from being idle.
+/// What is counted.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Kind {
+    /// A request that checkpoints give way to, and that keeps the server from being idle.
     Full,
+    /// A request that only checkpoints know of.
     Light,
+    /// A throttle at zero, which only keeps the server from being idle.
+    Halt,
 }
 
 /// Changes whenever a request starts or ends.
@@ -45,6 +49,7 @@ pub(crate) struct Activity {
     full: Counter,
     light: Counter,
     pub(crate) env: Arc<Environment>,
+    halts: Counter,
     created: Time,
     sleepers: EventCount,
     workers: EventCount,
@@ -58,6 +63,7 @@ impl Activity {
         Self {
             full: Counter::new(patience),
             light: Counter::new(patience),
+            halts: Counter::new(patience),
             created: env.clock.now(),
             env,
             sleepers: EventCount::default(),
@@ -99,6 +105,7 @@ impl Activity {
         match kind {
             Kind::Full => &self.full,
             Kind::Light => &self.light,
+            Kind::Halt => &self.halts,
         }
     }
 
@@ -111,12 +118,17 @@ impl Activity {
     }
 }
 
-/// # For idle windows, which know only of full requests
+/// # For idle windows, which know nothing of light requests
 impl Activity {
     /// Asks for a broadcast on the waiters' event when no request is in flight. False if none is
     /// already. Make the listener first.
     pub(crate) fn notify_at_zero(&self, waiters: Waiters) -> bool {
         self.full.flag_if(waiters, Word::is_busy)
+    }
+
+    /// As [`notify_at_zero`](Self::notify_at_zero), but for whatever makes the [`Traffic`] busy.
+    pub(crate) fn notify_when_less_busy(&self, waiters: Waiters) -> bool {
+        self.notify_at_zero(waiters) || self.halts.flag_if(waiters, Word::is_busy)
     }
 
     pub(crate) fn in_flight(&self) -> usize {
@@ -126,8 +138,9 @@ impl Activity {
     /// The scheduler's creation counts as the end of a request.
     #[inline]
     pub(crate) fn traffic(&self) -> Traffic {
-        let busy = self.full.word().is_busy();
-        Traffic { busy, last_end: self.full.last_end().unwrap_or(self.created) }
+        let busy = self.full.word().is_busy() || self.halts.word().is_busy();
+        let last_end = self.full.last_end().max(self.halts.last_end());
+        Traffic { busy, last_end: last_end.unwrap_or(self.created) }
     }
 
     /// How long there has been a request in flight at every moment.
@@ -136,7 +149,7 @@ impl Activity {
     }
 }
 
-/// # For checkpoints, which give way to both kinds
+/// # For checkpoints, which give way to full and light requests
 impl Activity {
     #[inline]
     pub(crate) fn version(&self) -> Version {

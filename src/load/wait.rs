@@ -41,7 +41,7 @@ pub(crate) fn wait_for_idle(
             }
             Idleness::AfterZero => {
                 place.get_or_insert_with(|| activity.idle_queue.join(&control.event));
-                if !activity.notify_at_zero(Waiters::Sleepers) {
+                if !activity.notify_when_less_busy(Waiters::Sleepers) {
                     continue;
                 }
                 Time::NEVER

@@ -30,8 +30,9 @@ pub(super) struct Step {
     pub(super) start: Time,
     pub(super) task: TaskKey,
     pub(super) permit: Permit,
-    /// The load that the permit was given for.
+    /// The load and the [rules](Pacing::rules) that the permit was given for.
     pub(super) version: Version,
+    pub(super) rules: u64,
 }
 
 impl Local {

@@ -5,22 +5,29 @@
 //!
 //! Lock order: the pacing state, then a counter's cohorts, then an event count.
 
+mod batch_size;
+mod child;
 mod controller;
+mod helpers;
 mod local;
 mod meter;
+mod paced;
 mod pacer;
 mod state;
+mod throttle;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use controller::{Caller, Decision, TaskKey, ThreadKey};
+use controller::{Caller, Controller, Decision, TaskKey, ThreadKey};
 pub(crate) use controller::{LONGEST_QUIET, Policy};
 use local::{Local, Step};
+pub use paced::Paced;
 pub use pacer::Pacer;
 use state::{Locked, State};
+pub use throttle::Throttle;
 
 use crate::cancel::CancelToken;
 use crate::environment::Environment;
@@ -45,6 +52,8 @@ pub(crate) struct Pacing {
     keys: AtomicU64,
     /// When a task is due that no worker is free for, or [`Time::NEVER`]. A hint, and likewise `Relaxed`.
     backlog_from: AtomicU64,
+    /// Counts the changes that end every permit. It is written under the lock, and guards no other data.
+    rules: AtomicU64,
 }
 
 /// What a thread does if the controller would have it pause.
@@ -53,6 +62,8 @@ enum OnHold<'a> {
     /// Pause, but not beyond a cancel.
     Pause(&'a CancelToken),
     Return,
+    /// As `Return`, for a thread that has just slept, and so need not offer the core to others.
+    ReturnWithoutYield,
 }
 
 impl Pacing {
@@ -67,6 +78,7 @@ impl Pacing {
             state: Mutex::new(state),
             keys: AtomicU64::new(0),
             backlog_from: AtomicU64::new(Time::NEVER.nanos()),
+            rules: AtomicU64::new(0),
         }
     }
 
@@ -81,6 +93,12 @@ impl Pacing {
         if self.backlog_from.load(Relaxed) != from.nanos() {
             self.backlog_from.store(from.nanos(), Relaxed);
         }
+    }
+
+    fn change_rules(&self, change: impl FnOnce(&mut Controller)) {
+        let mut state = self.lock(None);
+        change(&mut state.controller);
+        self.rules.fetch_add(1, Relaxed);
     }
 
     fn next_key(&self) -> u64 {
@@ -98,8 +116,9 @@ impl Pacing {
     fn use_permit(&self, task: TaskKey) -> bool {
         let now = self.env.clock.now();
         let use_permit = |local: &mut Local| match &mut local.step {
-            Some(Step { start, task: permitted, permit, version })
+            Some(Step { start, task: permitted, permit, version, rules })
                 if *permitted == task
+                    && *rules == self.rules.load(Relaxed)
                     && permit.holds(now, || *version == self.activity.version()) =>
             {
                 *start = now;
@@ -134,16 +153,20 @@ impl Pacing {
             let caller = Caller { thread, task, step_start: step_start.take() };
             let decision = match on_hold {
                 OnHold::Pause(_) => state.checkpoint(caller),
-                OnHold::Return => state.peek(caller),
+                OnHold::Return | OnHold::ReturnWithoutYield => state.peek(caller),
             };
             match (decision, on_hold) {
-                (Decision::Go(permit), _) => return Some(Step { start, task, permit, version }),
+                (Decision::Go(permit), _) => {
+                    let rules = self.rules.load(Relaxed);
+                    return Some(Step { start, task, permit, version, rules });
+                }
+                (Decision::Yield, OnHold::ReturnWithoutYield) => {}
                 (Decision::Yield, _) => {
                     drop(state);
                     request_end = None;
                     self.yield_core(version);
                 }
-                (Decision::Pause(_), OnHold::Return) => return None,
+                (Decision::Pause(_), OnHold::Return | OnHold::ReturnWithoutYield) => return None,
                 (Decision::Pause(wake), OnHold::Pause(token)) => {
                     let listener = match request_end.take() {
                         Some(listener) if wake.on_request_end => listener,

@@ -62,9 +62,10 @@ impl Pacer {
     /// - After a request has waited for a step, work also waits for a moment of quiet: see
     ///   [`resume_after`](crate::SchedulerBuilder::resume_after).
     ///
-    /// It never starves the work: see [`max_pause`](crate::SchedulerBuilder::max_pause) and
+    /// Requests never starve the work: see [`max_pause`](crate::SchedulerBuilder::max_pause) and
     /// [`min_share`](crate::SchedulerBuilder::min_share). It also blocks, for any length of time,
-    /// while its task is [paused](crate::TaskHandle::pause).
+    /// while its task is [paused](crate::TaskHandle::pause), and as a [throttle](crate::Scheduler::throttle)
+    /// demands.
     ///
     /// On a quiet server it costs about one clock read. A request can be delayed by the step in
     /// progress when it arrives, so keep the steps between checkpoints short.
@@ -97,17 +98,14 @@ impl Pacer {
     /// [`checkpoint`](Self::checkpoint).
     ///
     /// While an old request is in flight, it is true every few milliseconds, since that request may be
-    /// waiting for a lock that the work holds. It is also true while the task is paused.
+    /// waiting for a lock that the work holds. It is also true while the task is paused, and when a
+    /// throttle calls for a pause.
     ///
     /// It is false once the work is cancelled, because `checkpoint` then fails at once. A loop that
     /// calls `checkpoint` only when this is true should ask [`is_cancelled`](Self::is_cancelled) too.
     #[must_use]
     pub fn should_yield(&self) -> bool {
-        let Inner { pacing, control, task, .. } = &*self.0;
-        if self.is_cancelled() {
-            return false;
-        }
-        control.is_paused() || !(pacing.use_permit(*task) || self.consult(OnHold::Return))
+        !self.is_cancelled() && self.peek(OnHold::Return)
     }
 
     /// Has the kernel prefer other threads to the calling one, so that steps of any length give up the
@@ -155,15 +153,25 @@ impl Pacer {
         }
     }
 
+    /// As [`should_yield`](Self::should_yield), for a thread that only watches the work.
+    pub(super) fn would_pause(&self) -> bool {
+        self.peek(OnHold::ReturnWithoutYield)
+    }
+
+    fn peek(&self, on_hold: OnHold<'_>) -> bool {
+        let Inner { pacing, control, task, .. } = &*self.0;
+        control.is_paused() || !(pacing.use_permit(*task) || self.consult(on_hold))
+    }
+
     /// Returns whether the thread may go on.
     fn consult(&self, on_hold: OnHold<'_>) -> bool {
         let Inner { pacing, task, is_known, .. } = &*self.0;
         is_known.store(true, Relaxed);
-        pacing.policy.max_pause.is_zero() || pacing.consult(*task, on_hold)
+        pacing.consult(*task, on_hold)
     }
 
     #[inline]
-    fn check(&self) -> Result<(), Cancelled> {
+    pub(super) fn check(&self) -> Result<(), Cancelled> {
         if self.is_cancelled() { Err(Cancelled) } else { Ok(()) }
     }
 }

@@ -83,7 +83,9 @@ impl Engine {
         }
         match self.activity.traffic().idleness(outlook.quiet, now.mono) {
             Idleness::NotBefore(quiet_deadline) => deadline.min(quiet_deadline),
-            Idleness::AfterZero if self.activity.notify_at_zero(Waiters::Workers) => deadline,
+            Idleness::AfterZero if self.activity.notify_when_less_busy(Waiters::Workers) => {
+                deadline
+            }
             Idleness::AfterZero | Idleness::Idle => now.mono,
         }
     }

@@ -121,6 +121,13 @@ pub enum WaitError {
 #[error("cancelled")]
 pub struct Cancelled;
 
+/// The kind is `Other`. `Interrupted` would make `io::copy` and its kin try again.
+impl From<Cancelled> for io::Error {
+    fn from(cancelled: Cancelled) -> Self {
+        Self::other(cancelled)
+    }
+}
+
 /// [`shutdown_timeout`](crate::Scheduler::shutdown_timeout) gave up before every task had returned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("shutdown timed out; {}", what_is_left(.running))]

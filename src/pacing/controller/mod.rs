@@ -9,7 +9,7 @@
 //! | the rest of a burst | until the server has been quiet for a while | [`quiet`] |
 //! | an old request | while it is active, and for a moment now and then to find out | [`probe`] |
 //!
-//! [`turns`] overrides them all, so that work gets its minimum share.
+//! [`turns`] overrides them all, so that work gets its minimum share. [`throttles`] override that in turn.
 //!
 //! Only two of the paused threads have a time to wake at, however many there are: the one that needs
 //! the least quiet, which watches the load, and the one whose turn is next. When one of them leaves,
@@ -25,6 +25,7 @@ mod probe;
 mod quiet;
 #[cfg(all(test, not(offpeak_loom)))]
 mod simulation;
+mod throttles;
 mod turns;
 mod usage;
 mod yields;
@@ -40,7 +41,8 @@ use polling::Polling;
 use probe::Probe;
 pub(crate) use quiet::LONGEST_QUIET;
 use quiet::{Delays, QuietBudget};
-use turns::Turns;
+pub(crate) use throttles::ThrottleKey;
+use turns::{TurnKind, Turns};
 pub(crate) use usage::{Meter, ProcessUsage, ThreadReading, ThreadUsage};
 use yields::Yields;
 
@@ -53,13 +55,17 @@ enum Work {
     /// Running freely, or there is none.
     Free,
     Yielding,
-    /// Paused, or in a turn.
+    /// Paused for requests, or in a turn that it was owed.
     Held,
+    /// Paused for a throttle alone.
+    Throttled,
 }
 
 #[derive(Debug)]
 pub(crate) struct Controller {
     policy: Policy,
+    /// False if requests hold nothing back.
+    gives_way: bool,
     observed: Observed,
     delays: Delays,
     quiet_budget: QuietBudget,
@@ -78,6 +84,7 @@ impl Controller {
     pub(crate) fn new(policy: Policy) -> Self {
         Self {
             policy,
+            gives_way: !policy.max_pause.is_zero(),
             observed: Observed::default(),
             delays: Delays::new(),
             quiet_budget: QuietBudget::full(),
@@ -106,14 +113,20 @@ impl Controller {
         if self.work == Work::Yielding {
             self.yields.observe(interval, now);
         }
-        self.polling.observe(interval, self.work != Work::Free, load.has_young);
+        self.polling.observe(
+            interval,
+            matches!(self.work, Work::Yielding | Work::Held),
+            load.has_young,
+        );
         self.update_account(interval);
         match self.work {
             _ if !has_backlog || self.policy.resume_after.is_some() => {
                 self.quiet_budget = QuietBudget::full()
             }
             Work::Held => self.quiet_budget.spend(interval.length),
-            Work::Free | Work::Yielding => self.quiet_budget.earn(interval.length),
+            Work::Free | Work::Yielding | Work::Throttled => {
+                self.quiet_budget.earn(interval.length)
+            }
         }
     }
 
@@ -123,17 +136,20 @@ impl Controller {
         if let Some(turn) = self.arrive(caller) {
             return turn;
         }
+        if self.is_in_throttled_turn(thread) {
+            return self.yield_or_go(thread);
+        }
         self.end_turn(thread, self.observed.now, meter);
         self.advance_probe(thread, meter);
 
-        let is_held = self.hold(thread).is_some();
-        if is_held {
+        let must_wait = self.hold(thread).is_some() || self.turns.is_throttled();
+        if must_wait {
             self.turns.enqueue(thread, task);
         }
-        if let Some(turn) = self.try_turn(thread, task, meter) {
+        if let Some(turn) = self.try_turn(caller, meter) {
             return turn;
         }
-        if is_held { self.pause(thread) } else { self.yield_or_go(thread) }
+        if must_wait { self.pause(thread) } else { self.yield_or_go(thread) }
     }
 
     /// As [`checkpoint`](Self::checkpoint), but the caller will not sleep, and only learns of a pause.
@@ -141,10 +157,13 @@ impl Controller {
     /// After that it should let go of its locks and come back through `checkpoint`, so probes and turns
     /// wait for it. If it asks here again instead, it is taken to be pausing in a way of its own.
     pub(crate) fn peek(&mut self, caller: Caller, meter: &mut dyn Meter) -> Decision {
-        let (Caller { thread, task, .. }, now) = (caller, self.observed.now);
+        let (thread, now) = (caller.thread, self.observed.now);
         let own_pause_start = self.own_pause_start(thread);
         if let Some(turn) = self.arrive(caller) {
             return turn;
+        }
+        if self.is_in_throttled_turn(thread) {
+            return self.yield_or_go(thread);
         }
         if let Some(start) = own_pause_start {
             if let Some(participant) = self.participants.get_mut(&thread) {
@@ -152,17 +171,33 @@ impl Controller {
             }
             self.end_turn(thread, start, meter);
             self.advance_probe(thread, meter);
-            if let Some(turn) = self.try_turn(thread, task, meter) {
+            if let Some(turn) = self.try_turn(caller, meter) {
                 return turn;
             }
         }
-        if self.hold(thread).is_some() || self.is_probe_due() {
-            self.work = Work::Held;
-            self.stop_mut(thread).yielded = None;
-            return Decision::Pause(Wake::at(now));
+        let is_held = self.hold(thread).is_some() || self.is_probe_due();
+        if !is_held {
+            self.end_turn(thread, now, meter);
+            if !self.turns.is_throttled() {
+                return self.yield_or_go(thread);
+            }
+            if let Some(turn) = self.try_turn(caller, meter) {
+                return turn;
+            }
         }
-        self.end_turn(thread, now, meter);
-        self.yield_or_go(thread)
+        self.work = if is_held { Work::Held } else { Work::Throttled };
+        self.stop_mut(thread).yielded = None;
+        Decision::Pause(Wake::at(now))
+    }
+
+    pub(crate) fn add_throttle(&mut self, key: ThrottleKey) {
+        self.turns.throttles.add(key);
+        self.turns.cut_short(self.observed.now);
+    }
+
+    pub(crate) fn remove_throttle(&mut self, key: ThrottleKey) {
+        self.turns.throttles.remove(key);
+        self.turns.cut_short(self.observed.now);
     }
 
     /// The thread is about to wait for another task.
@@ -176,7 +211,11 @@ impl Controller {
         self.end_turn(thread, self.observed.now, meter);
         self.depart(thread);
         self.participants.entry(thread).and_modify(Participant::leave_step);
-        self.work = if self.turns.is_in_progress() { Work::Held } else { self.held_or(Work::Free) };
+        self.work = match self.turns.kind_in_progress() {
+            Some(TurnKind::Owed) => Work::Held,
+            None if self.turns.is_throttled() => self.held_or(Work::Throttled),
+            Some(TurnKind::Throttled) | None => self.held_or(Work::Free),
+        };
     }
 
     /// The thread no longer checkpoints.
@@ -209,6 +248,8 @@ impl Controller {
     }
 
     fn update_account(&mut self, interval: Interval) {
+        let is_wanted = self.turns.is_wanted();
+        self.turns.throttles.count_down(interval.length, is_wanted);
         let account = &mut self.turns.account;
         match self.work {
             Work::Held => account.count_down(interval.length),
@@ -216,7 +257,7 @@ impl Controller {
             Work::Yielding if !interval.request_time.is_zero() => {
                 account.count_down(interval.length)
             }
-            Work::Yielding => {}
+            Work::Yielding | Work::Throttled => {}
             Work::Free => account.ran_freely(interval.length.saturating_sub(interval.request_time)),
         }
     }
@@ -224,7 +265,9 @@ impl Controller {
     /// Notes that the caller is at a checkpoint, unless it is in a turn that goes on.
     fn arrive(&mut self, caller: Caller) -> Option<Decision> {
         let observed = &self.observed;
-        if let Some(until) = self.turns.until(caller.thread).filter(|&until| observed.now < until) {
+        if let Some(until) =
+            self.turns.until(caller.thread, TurnKind::Owed).filter(|&until| observed.now < until)
+        {
             return Some(Decision::Go(Permit { until, is_turn: true }));
         }
         let participant =
@@ -245,16 +288,23 @@ impl Controller {
         (stop.yielded.is_none() && has_lasted).then_some(stop.step.end)
     }
 
-    fn try_turn(
-        &mut self,
-        thread: ThreadKey,
-        task: TaskKey,
-        meter: &mut dyn Meter,
-    ) -> Option<Decision> {
-        let until = self.turns.try_start(thread, task, self.observed.now, meter)?;
-        self.depart(thread);
-        self.work = Work::Held;
-        Some(Decision::Go(Permit { until, is_turn: true }))
+    /// Whether the thread has a throttled turn that has not run out, and that no request cuts short.
+    fn is_in_throttled_turn(&self, thread: ThreadKey) -> bool {
+        self.turns.until(thread, TurnKind::Throttled).is_some_and(|until| self.observed.now < until)
+            && self.hold(thread).is_none()
+            && !self.is_probe_due()
+    }
+
+    fn try_turn(&mut self, caller: Caller, meter: &mut dyn Meter) -> Option<Decision> {
+        let is_held = self.hold(caller.thread).is_some();
+        match self.turns.try_start(caller, is_held, self.observed.now, meter)? {
+            (TurnKind::Throttled, _) => Some(self.yield_or_go(caller.thread)),
+            (TurnKind::Owed, until) => {
+                self.depart(caller.thread);
+                self.work = Work::Held;
+                Some(Decision::Go(Permit { until, is_turn: true }))
+            }
+        }
     }
 
     fn end_turn(&mut self, thread: ThreadKey, end: Time, meter: &mut dyn Meter) {
@@ -276,7 +326,7 @@ impl Controller {
     fn pause(&mut self, thread: ThreadKey) -> Decision {
         let quiet = self.stop(thread).quiet;
         self.paused.insert((quiet, thread));
-        self.work = Work::Held;
+        self.work = self.held_or(Work::Throttled);
         let wake = self.wake_of(thread);
         let now = self.observed.now;
         let stop = self.stop_mut(thread);
@@ -288,7 +338,7 @@ impl Controller {
     fn yield_or_go(&mut self, thread: ThreadKey) -> Decision {
         let now = self.observed.now;
         match self.stop(thread).yielded {
-            None if self.yields.is_due(now) => {
+            None if self.gives_way && self.yields.is_due(now) => {
                 self.yields.begin(self.participants[&thread].steps.length());
                 self.stop_mut(thread).yielded = Some(now);
                 self.work = self.held_or(Work::Yielding);
@@ -316,12 +366,16 @@ impl Controller {
     }
 
     fn is_probe_due(&self) -> bool {
-        self.observed.load.old.is_some()
+        self.gives_way
+            && self.observed.load.old.is_some()
             && self.probe.as_ref().is_none_or(|probe| probe.is_due(&self.observed))
     }
 
-    /// If something holds the thread back, when that can next change.
+    /// If requests hold the thread back, when that can next change.
     fn hold(&self, thread: ThreadKey) -> Option<Wake> {
+        if !self.gives_way {
+            return None;
+        }
         let (Observed { now, load, is_piling_up, .. }, stop) = (&self.observed, self.stop(thread));
         let ages_change_at = load.ages_change_at.unwrap_or(Time::NEVER);
 
@@ -350,6 +404,10 @@ impl Controller {
     /// When a paused thread should ask again.
     fn wake_of(&mut self, thread: ThreadKey) -> Wake {
         let now = self.observed.now;
+        let throttled_for = self.turns.throttles.countdown();
+        if self.turns.first() == Some(thread) && !throttled_for.is_zero() {
+            return Wake::at(now + throttled_for);
+        }
         let mut wake = Wake::at(Time::NEVER);
         if self.watcher() == Some(thread) {
             wake = self.hold(thread).unwrap_or(Wake::at(now));
@@ -361,7 +419,10 @@ impl Controller {
     }
 
     /// The paused thread that can be the first to go on.
-    fn watcher(&self) -> Option<ThreadKey> {
+    fn watcher(&mut self) -> Option<ThreadKey> {
+        if self.turns.is_throttled() {
+            return self.turns.first();
+        }
         self.paused.first().map(|&(_, thread)| thread)
     }
 

@@ -1,4 +1,4 @@
-//! Dividing the minimum share among the tasks.
+//! Dividing a share of the time among the tasks: the minimum share, or that of a throttle.
 //!
 //! A turn goes to the paused thread whose task has been charged least, and is charged when the thread
 //! is back at a checkpoint. That may be never, or only once another task has moved. So a turn keeps
@@ -9,13 +9,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::account::{Account, Deposit};
+use super::throttles::Throttles;
 use super::usage::{Meter, ThreadMark, ThreadUsage};
-use super::{Policy, TaskKey, ThreadKey};
+use super::{Caller, Policy, TaskKey, ThreadKey};
 use crate::util::time::{Time, scale};
 
 /// The length of a turn: short enough that requests hardly queue behind it, and that the kernel lets a
 /// thread that has just woken run all of it.
 const TURN: Duration = Duration::from_millis(2);
+
+/// See [`Turns::charge_throttles`].
+const LONGEST_BLOCK: Duration = Duration::from_secs(2);
 
 /// For how many turns one in which a task did not block shows that it only computes.
 const COMPUTES_FOR: u32 = 16;
@@ -32,8 +36,17 @@ struct Place {
     task: TaskKey,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum TurnKind {
+    /// Part of the minimum share. Nothing holds it back.
+    Owed,
+    /// Part of a throttle's share. It ends early if a request holds work back.
+    Throttled,
+}
+
 #[derive(Debug)]
 struct Turn {
+    kind: TurnKind,
     task: TaskKey,
     started: Time,
     until: Time,
@@ -45,6 +58,8 @@ struct Turn {
     /// The work that the deposit covers.
     covered: Duration,
     deposit: Deposit,
+    /// For how long the deposit keeps the next turn away.
+    exclusive_for: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,10 +97,10 @@ impl Charges {
     /// A turn seemed to wait for another. But a long step can end during another's turn by chance, and do
     /// so again and again. So now and then the next deposit outlasts such a step, which then ends alone
     /// if it can.
-    fn note_apparent_wait(&mut self, blocked: Duration, policy: Policy) {
+    fn note_apparent_wait(&mut self, blocked: Duration, share: f64) {
         self.waits = self.waits.saturating_add(1);
         if AUDITS.contains(&self.waits) {
-            self.expected = Some(scale(blocked, 1.5 * policy.min_share));
+            self.expected = Some(scale(blocked, 1.5 * share));
         }
     }
 }
@@ -102,6 +117,7 @@ struct Latest {
 #[derive(Debug)]
 pub(super) struct Turns {
     pub(super) account: Account,
+    pub(super) throttles: Throttles,
     policy: Policy,
     length: Duration,
     queue: BTreeSet<Place>,
@@ -126,6 +142,7 @@ impl Turns {
     pub(super) fn new(policy: Policy) -> Self {
         Self {
             account: Account::new(policy),
+            throttles: Throttles::default(),
             policy,
             length: TURN.min(scale(policy.max_pause, policy.min_share)),
             queue: BTreeSet::new(),
@@ -175,16 +192,19 @@ impl Turns {
         }
     }
 
-    /// Starts a turn if one is due and no other thread is first. Returns until when it lasts.
+    /// Starts a turn if one is due and no other thread is first. Returns its kind, and until when it lasts.
+    /// `is_held` if requests hold the thread back.
     pub(super) fn try_start(
         &mut self,
-        thread: ThreadKey,
-        task: TaskKey,
+        Caller { thread, task, .. }: Caller,
+        is_held: bool,
         now: Time,
         meter: &mut dyn Meter,
-    ) -> Option<Time> {
+    ) -> Option<(TurnKind, Time)> {
+        let is_owed = is_held || !self.is_throttled() || self.account.countdown().is_zero();
+        let kind = if is_owed { TurnKind::Owed } else { TurnKind::Throttled };
         if self.joiner.take_if(|joiner| *joiner == thread).is_none()
-            && !self.is_due_to(thread, now, meter)
+            && !self.is_due_to(thread, kind, now, meter)
         {
             return None;
         }
@@ -195,12 +215,21 @@ impl Turns {
         let total_cpu = meter.total_cpu();
         let mark = ThreadMark::new(thread, meter);
         let now = mark.time().unwrap_or(now);
-        let (until, covered) = (now + self.length, self.work_to_cover(task, meter));
-        let mut deposit = Deposit::default();
-        self.account.prepay(covered, &mut deposit);
+        let (covered, mut deposit) = (self.work_to_cover(task, meter), Deposit::default());
+        self.throttles.charge(covered, Duration::ZERO);
+        let until = match kind {
+            TurnKind::Owed => {
+                self.account.prepay(covered, &mut deposit);
+                now + self.length
+            }
+            TurnKind::Throttled => now + TURN,
+        };
+        let exclusive_for = deposit.lasts().max(self.throttles.countdown());
         self.in_progress.insert(
             thread,
             Turn {
+                kind,
+                exclusive_for,
                 task,
                 started: now,
                 until,
@@ -214,21 +243,46 @@ impl Turns {
         self.latest = Some(Latest { thread, started: now, end: until });
         self.started = self.started.wrapping_add(1);
         self.unreturned = self.unreturned.saturating_add(1);
-        Some(until)
+        Some((kind, until))
     }
 
-    fn is_due_to(&mut self, thread: ThreadKey, now: Time, meter: &mut dyn Meter) -> bool {
-        if !self.account.countdown().is_zero() || self.first().is_some_and(|first| first != thread)
-        {
+    fn is_due_to(
+        &mut self,
+        thread: ThreadKey,
+        kind: TurnKind,
+        now: Time,
+        meter: &mut dyn Meter,
+    ) -> bool {
+        if !self.is_due(kind) || self.first().is_some_and(|first| first != thread) {
             return false;
         }
         self.cover_overrun(now, meter);
-        self.account.countdown().is_zero()
+        self.is_due(kind)
     }
 
-    /// Until when the thread's turn lasts, if it has one.
-    pub(super) fn until(&self, thread: ThreadKey) -> Option<Time> {
-        self.in_progress.get(&thread).map(|turn| turn.until)
+    fn is_due(&self, kind: TurnKind) -> bool {
+        let is_allowed = self.throttles.countdown().is_zero();
+        is_allowed && (kind == TurnKind::Throttled || self.account.countdown().is_zero())
+    }
+
+    pub(super) fn is_throttled(&self) -> bool {
+        self.throttles.share().is_some()
+    }
+
+    /// Whether a thread has a turn, or waits for one.
+    pub(super) fn is_wanted(&self) -> bool {
+        !self.queue.is_empty() || !self.in_progress.is_empty()
+    }
+
+    /// Has every turn end at its thread's next checkpoint.
+    pub(super) fn cut_short(&mut self, now: Time) {
+        self.in_progress.values_mut().for_each(|turn| turn.until = turn.until.min(now));
+        self.joiner = None;
+    }
+
+    /// Until when the thread's turn lasts, if it has one of this kind.
+    pub(super) fn until(&self, thread: ThreadKey, kind: TurnKind) -> Option<Time> {
+        self.in_progress.get(&thread).filter(|turn| turn.kind == kind).map(|turn| turn.until)
     }
 
     /// Ends the thread's turn, if it has one, and charges for it. `step` is the length of its steps.
@@ -257,7 +311,10 @@ impl Turns {
             None => blocked,
         };
         let work = usage.cpu + own_blocking;
-        self.account.settle(work, turn.deposit);
+        if turn.kind == TurnKind::Owed {
+            self.account.settle(work, turn.deposit);
+        }
+        let work = self.charge_throttles(&turn, usage, own_blocking, meter).unwrap_or(work);
 
         // Without a cap, a task that slept for an hour would wait until the others had had an hour each.
         let charge = work.min(self.policy.max_pause);
@@ -270,7 +327,8 @@ impl Turns {
         charges.expected = Some(work);
         charges.note_blocking(usage, blocked);
         if awaited.is_some() && !turn.awaits_task {
-            charges.note_apparent_wait(blocked, self.policy);
+            let share = self.throttles.share().filter(|_| turn.kind == TurnKind::Throttled);
+            charges.note_apparent_wait(blocked, share.unwrap_or(self.policy.min_share));
         }
         self.tasks.entry(turn.task).and_modify(|stored| *stored = charges);
 
@@ -279,7 +337,26 @@ impl Turns {
         }
         self.unreturned = 0;
         let is_running = |awaited: Latest| self.in_progress.contains_key(&awaited.thread);
-        self.joiner = awaited.is_some_and(is_running).then_some(thread);
+        let is_halted = self.throttles.share() == Some(0.0);
+        self.joiner = (awaited.is_some_and(is_running) && !is_halted).then_some(thread);
+    }
+
+    /// Returns the work that it charged, if there is a throttle.
+    fn charge_throttles(
+        &mut self,
+        turn: &Turn,
+        usage: ThreadUsage,
+        mut blocked: Duration,
+        meter: &mut dyn Meter,
+    ) -> Option<Duration> {
+        self.throttles.share()?;
+        // No `max_pause` bounds this debt. A thread that waited an hour for its next job must not pay for
+        // that hour, so a long block counts only as far as other threads were at work.
+        if turn.total_cpu.is_some() {
+            blocked = blocked.min(turn.cpu_of_others(usage, meter).max(LONGEST_BLOCK));
+        }
+        self.throttles.charge(usage.cpu + blocked, turn.covered);
+        Some(usage.cpu + blocked)
     }
 
     /// The thread is about to wait for another task. If that one takes turns, the wait is not charged.
@@ -290,9 +367,9 @@ impl Turns {
         }
     }
 
-    /// Whether the latest turn has yet to end.
-    pub(super) fn is_in_progress(&self) -> bool {
-        self.latest.is_some_and(|latest| self.in_progress.contains_key(&latest.thread))
+    /// The kind of the latest turn, if that has yet to end.
+    pub(super) fn kind_in_progress(&self) -> Option<TurnKind> {
+        Some(self.in_progress.get(&self.latest?.thread)?.kind)
     }
 
     pub(super) fn forget(&mut self, task: TaskKey) {
@@ -308,9 +385,8 @@ impl Turns {
         now: Time,
         meter: &mut dyn Meter,
     ) -> Option<Latest> {
-        let latest = self
-            .latest
-            .filter(|latest| latest.started > turn.started + turn.deposit.lasts() / 4)?;
+        let latest =
+            self.latest.filter(|latest| latest.started > turn.started + turn.exclusive_for / 4)?;
         if turn.awaits_task {
             return Some(latest);
         }
@@ -331,18 +407,24 @@ impl Turns {
         let sibling = self.latest.and_then(|latest| self.in_progress.get(&latest.thread));
         if let Some(sibling) = sibling.filter(|turn| turn.task == task) {
             let cpu = sibling.mark.usage(meter).cpu;
-            if cpu > self.length / 8 {
+            if cpu > self.length() / 8 {
                 return cpu;
             }
         }
         let expected =
             self.tasks.get(&task).and_then(|task| task.expected).unwrap_or(self.expected);
         // Steps of an unknown length must not pile up, so it grows while no turn ends.
-        let least = (2 * self.length).saturating_mul(4u32.saturating_pow(self.unreturned));
+        let least = (2 * self.length()).saturating_mul(4u32.saturating_pow(self.unreturned));
         // It varies, or steps of just that length would always end as the next turn starts, and be
         // taken for having waited for it.
         let least = least.saturating_add(least / 8 * (self.started.wrapping_mul(3) % 8));
-        expected.max(least)
+        // At a share near 1, a deposit of just the expected work would run out as the step ends.
+        let margin = if self.is_throttled() { expected / 4 } else { Duration::ZERO };
+        expected.saturating_add(margin).max(least)
+    }
+
+    fn length(&self) -> Duration {
+        if self.is_throttled() { TURN } else { self.length }
     }
 
     /// Raises the deposit of the latest turn, if that has computed for longer than it covers. A step
@@ -356,7 +438,10 @@ impl Turns {
             let overrun = turn.mark.usage(meter).cpu.saturating_sub(turn.covered);
             if !overrun.is_zero() {
                 turn.covered += overrun;
-                self.account.prepay(overrun, &mut turn.deposit);
+                self.throttles.charge(overrun, Duration::ZERO);
+                if turn.kind == TurnKind::Owed {
+                    self.account.prepay(overrun, &mut turn.deposit);
+                }
             }
         }
     }
