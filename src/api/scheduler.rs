@@ -14,7 +14,7 @@ use crate::cancel::{CancelToken, Control};
 use crate::load::{Kind, RequestGuard, wait};
 use crate::pacing::{Pacer, Throttle};
 use crate::runtime::Engine;
-use crate::tasks::Once;
+use crate::tasks::CallOnce;
 use crate::types::error::{Cancelled, Error, ShutdownTimeout, TaskResult, WaitError};
 use crate::types::events::Event;
 use crate::types::info::{StartReason, TaskId, TaskInfo};
@@ -172,7 +172,7 @@ impl Scheduler {
     where
         F: FnOnce(&Context) -> TaskResult + Send + 'static,
     {
-        let (name, job) = (name.into().into(), &mut Some(Once(task)));
+        let (name, job) = (name.into().into(), &mut Some(CallOnce(task)));
         let id = self.engine.schedule(cancel, name, quiet, max_wait, job)?;
         Ok(TaskHandle::new(&self.engine, id))
     }

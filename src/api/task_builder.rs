@@ -93,7 +93,7 @@ impl<'a> TaskBuilder<'a, OneShot> {
     where
         F: FnOnce(&Context) -> TaskResult + Send + 'static,
     {
-        self.add(&mut Some(tasks::Once(task)))
+        self.add(&mut Some(tasks::CallOnce(task)))
     }
 }
 
@@ -109,7 +109,7 @@ impl TaskBuilder<'_, Repeating> {
     where
         F: FnMut(&Context) -> TaskResult + Send + 'static,
     {
-        self.add(&mut Some(tasks::Repeating(task)))
+        self.add(&mut Some(tasks::CallRepeatedly(task)))
     }
 }
 
@@ -257,14 +257,14 @@ fn resolve(
 ) -> Result<(Moment, Option<Box<Plan>>), Error> {
     let now = engine.env.clock.read();
     let Some(RareOptions { repeat, options }) = rare.map(|rare| *rare) else {
-        return Ok((now.or_later(start.slot(now)?.unwrap_or(Moment::Mono(now.mono))), None));
+        return Ok((now.pin_if_past(start.slot(now)?.unwrap_or(Moment::Mono(now.mono))), None));
     };
     let (cadence, first) = repeat.resolve(start, now)?;
     options.check(&cadence, first, now)?;
     // `Rng::new` would draw on the application's generator, and so shift its sequence.
     let rng = Rng::with_seed(RandomState::new().hash_one(()));
     let plan = Box::new(Plan::new(options, cadence, first, now, rng));
-    Ok((now.or_later(plan.due(now).unwrap_or(first)), Some(plan)))
+    Ok((now.pin_if_past(plan.due(now).unwrap_or(first)), Some(plan)))
 }
 
 impl<Runs> fmt::Debug for TaskBuilder<'_, Runs> {

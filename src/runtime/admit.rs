@@ -63,7 +63,7 @@ impl Engine {
         }
         let replaces = unique == Some(OnDuplicate::Replace);
         let leaving = usize::from(replaces && state.store.has_waiting(&new.name));
-        let group = state.join_group(cancel, |state| state.find_worker(leaving))?;
+        let group = state.join_group(cancel, |state| state.prepare_timer(leaving))?;
         let id = state.store.add(new, Runner::Worker, group);
         if replaces {
             let replaced = state.store.replace(id.key);
@@ -73,8 +73,8 @@ impl Engine {
         Ok(id)
     }
 
-    /// The thread counts as inside all of the tasks from the start. No other thread can end them, so a
-    /// destructor that calls `wait` must not wait for them.
+    /// Marks the thread as inside all of the tasks before it drops any closure. A destructor that calls
+    /// `wait` then leaves them out, as it must: only this thread can end them.
     fn tear_down_all(self: &Arc<Self>, mut teardowns: Vec<Teardown>) {
         let mut inside: Vec<_> = teardowns.iter().map(|next| Inside::enter(next.id)).collect();
         while let Some(teardown) = teardowns.pop() {
@@ -92,7 +92,7 @@ impl Locked<'_> {
         token: &CancelToken,
         prepare: impl FnOnce(&mut Self) -> Result<(), Error>,
     ) -> Result<GroupKey, Error> {
-        if self.store.closed {
+        if self.store.is_shut_down {
             return Err(Error::ShutDown);
         }
         let Some(group) = self.store.groups.open(token) else {
@@ -117,7 +117,7 @@ impl Locked<'_> {
 
     /// Makes sure that there is room for a timer task, and a thread to run it (invariant 2).
     #[inline]
-    fn find_worker(&mut self, leaving: usize) -> Result<(), Error> {
+    fn prepare_timer(&mut self, leaving: usize) -> Result<(), Error> {
         self.check_room(leaving)?;
         if self.pool.size() == 0 {
             self.spawn_worker().map_err(Error::ThreadRefused)?;

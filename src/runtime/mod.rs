@@ -77,13 +77,13 @@ impl Engine {
         let pacing = Arc::new(Pacing::new(activity.clone(), policy));
         Arc::new_cyclic(|engine: &Weak<Self>| {
             let engine = engine.clone();
-            let on_cancel = Arc::new(move |group| {
+            let sweep = Arc::new(move |group| {
                 if let Some(engine) = engine.upgrade() {
                     engine.sweep(group);
                 }
             });
             let state = Mutex::new(State {
-                store: TaskStore::new(serial, (max_workers / 2).max(1), on_cancel),
+                store: TaskStore::new(serial, (max_workers / 2).max(1), sweep),
                 threads: Threads::new(pacing.spawner.clone()),
                 pool: WorkerPool::new(max_workers, activity.event(Waiters::Workers).clone()),
                 waits: Waits::default(),
@@ -100,7 +100,7 @@ impl Engine {
         Locked { state: self.state.lock(), engine: self }
     }
 
-    /// This concerns no other thread, so it does without the checks of a [`Locked`].
+    /// Skips the [`Locked`] guard, since dropping a handle never calls for a wake-up.
     #[inline]
     pub(crate) fn drop_handle(&self, key: Key) {
         self.state.lock().store.drop_handle(key);
@@ -163,7 +163,7 @@ impl Drop for Locked<'_> {
     fn drop(&mut self) {
         self.ensure_worker();
         self.notify_waits();
-        if self.store.closed && self.store.stats.live == 0 {
+        if self.store.is_shut_down && self.store.stats.live == 0 {
             self.store.readers.close();
         }
     }

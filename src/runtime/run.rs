@@ -89,11 +89,14 @@ impl Engine {
     /// False if the task had already finished or been cancelled.
     #[inline]
     pub(crate) fn cancel(self: &Arc<Self>, id: TaskId) -> bool {
-        let Some((first, teardown)) = self.lock().store.cancel(id) else {
-            return false;
-        };
-        drop(self.tear_down(teardown));
-        first
+        let mut state = self.lock();
+        let was_uncancelled = state.store.is_uncancelled(id);
+        let teardown = state.store.cancel(id);
+        drop(state);
+        if let Some(teardown) = teardown {
+            drop(self.tear_down(teardown));
+        }
+        was_uncancelled
     }
 
     /// Cancels the tasks of a group whose token is cancelled. It takes one at a time, so the lock is

@@ -45,10 +45,10 @@ impl Engine {
 
     /// Cancels every task and pacer, and joins.
     pub(crate) fn shutdown(self: &Arc<Self>) {
-        if scope::is_too_deep() && self.lock().store.closed {
+        if scope::is_too_deep() && self.lock().store.is_shut_down {
             return;
         }
-        self.close().run();
+        self.begin_shutdown().run();
         self.sweep_all();
         self.join();
         if self.all_that_can_end() == Awaited::Threads {
@@ -63,9 +63,9 @@ impl Engine {
     ) -> Result<(), ShutdownTimeout> {
         let start = Instant::now();
         let clean_up_limit = Deadline::after(start, limit.max(LEAST_CLEAN_UP));
-        self.sweep_on_helper(self.close());
+        self.sweep_on_helper(self.begin_shutdown());
 
-        let (awaited, own_runs) = (self.all_that_can_end(), scope::tasks().len());
+        let (awaited, own_runs) = (self.all_that_can_end(), self.own_tasks_in_scope().len());
         let mut is_done = self.wait_for(awaited, Deadline::after(start, limit));
         if !is_done && self.lock().store.stats.running <= own_runs {
             is_done = self.wait_for(awaited, clean_up_limit);
@@ -92,11 +92,11 @@ impl Engine {
     /// The last `Scheduler` clone has been dropped.
     pub(crate) fn abandon(self: &Arc<Self>) {
         let state = self.lock();
-        let (closed, has_timed_out) = (state.store.closed, state.has_timed_out);
+        let (is_shut_down, has_timed_out) = (state.store.is_shut_down, state.has_timed_out);
         let dropping = scope::tasks().into_iter().filter(|&id| state.store.is_live(id)).count();
         let live = state.store.stats.live - dropping;
         drop(state);
-        if !closed && live > 0 {
+        if !is_shut_down && live > 0 {
             log_safely!(Warn, "the last Scheduler was dropped, which cancels {live} live task(s)");
         }
         if !has_timed_out {
@@ -106,8 +106,8 @@ impl Engine {
 
     /// Refuses new tasks, and tells every run and pacer that it is cancelled. That comes before any closure
     /// is dropped, since a destructor may wait for a run.
-    fn close(self: &Arc<Self>) -> Callbacks {
-        self.lock().store.closed = true;
+    fn begin_shutdown(self: &Arc<Self>) -> Callbacks {
+        self.lock().store.is_shut_down = true;
         self.pacing.spawner.close();
         let mut callbacks = Callbacks::default();
         for token in self.scan(|store, key, _| store.own_token(key)) {
@@ -139,9 +139,9 @@ impl Engine {
         groups.flatten().for_each(|group| self.sweep(group));
     }
 
-    /// A thread cannot wait for the end of a task that it is inside, or for its own.
+    /// A thread cannot wait for the end of a task that it is inside, or for its own exit.
     fn all_that_can_end(self: &Arc<Self>) -> Awaited {
-        let is_inside = scope::tasks().iter().any(|task| task.scheduler == self.serial);
+        let is_inside = !self.own_tasks_in_scope().is_empty();
         if is_inside || scope::is_owned_by(self) { Awaited::OtherTasks } else { Awaited::Threads }
     }
 }

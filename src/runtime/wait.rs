@@ -18,7 +18,8 @@ use crate::util::event_count::{Deadline, EventCount, Listener};
 use crate::util::table::Key;
 use crate::{clock, pacing};
 
-/// A chain of waits is followed, and no other begun, if its next task is due within this time.
+/// In a *chain* of waits, A waits for B, which waits for C. If the last task of the latest chain is due within
+/// this time, [`Admission::OneChain`] waits for it, and does not go on with another chain.
 const SOON: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,14 +34,14 @@ pub(super) enum Awaited {
 /// Who is waiting, and for what.
 #[derive(Default)]
 pub(super) struct Waits {
-    waiters: BTreeMap<Awaited, Waiters>,
+    waiters: BTreeMap<Awaited, WaitEntry>,
     /// The tasks that cannot end before something else does.
     stuck: Vec<(TaskId, Awaited)>,
     begun: u64,
 }
 
 #[derive(Default)]
-struct Waiters {
+struct WaitEntry {
     event: EventCount,
     count: usize,
     /// The number of the latest of these waits that was made from inside a task, of any scheduler.
@@ -71,7 +72,11 @@ impl Waits {
         loop {
             let known = excused.len();
             for &(task, awaited) in &self.stuck {
-                if !matches!(awaited, Awaited::Task(other) if !excused.contains(&other)) {
+                let is_excused = match awaited {
+                    Awaited::Task(other) => excused.contains(&other),
+                    Awaited::OtherTasks | Awaited::Threads => true,
+                };
+                if is_excused {
                     excused.insert(task);
                 }
             }
@@ -127,17 +132,16 @@ impl Locked<'_> {
                 return Choice::Any; // No blocked worker can go on until every other task has run.
             }
         }
+        // The waits of threads that are in no task come last.
         let mut latest_first = Vec::from_iter(&self.waits.waiters);
         latest_first.sort_unstable_by_key(|(_, waiters)| Reverse(waiters.latest_from_task));
-        let is_one_chain = admission == Admission::OneChain;
         let mut tasks = Vec::new();
-        for (&awaited, waiters) in latest_first {
+        for (&awaited, _) in latest_first {
             let Awaited::Task(id) = awaited else { continue };
-            if is_one_chain && waiters.latest_from_task.is_none() {
-                break;
-            }
             tasks.push(id);
-            if is_one_chain && self.store.first_run_is_within(id, SOON, self.reading) {
+            if admission == Admission::OneChain
+                && self.store.first_run_is_within(id, SOON, self.reading)
+            {
                 break;
             }
         }
@@ -171,11 +175,9 @@ impl Engine {
 
     /// Returns false if `limit` passed first.
     pub(super) fn wait_for(self: &Arc<Self>, awaited: Awaited, limit: Deadline) -> bool {
-        let mut stuck = scope::tasks();
-        let is_from_task = !stuck.is_empty();
-        // A wait for one task that has a limit ends by itself.
-        let is_open_ended = limit == Deadline::NONE || awaited == Awaited::OtherTasks;
-        stuck.retain(|task| task.scheduler == self.serial && is_open_ended);
+        let is_from_task = !scope::tasks().is_empty();
+        let ends_by_itself = matches!(awaited, Awaited::Task(_)) && limit != Deadline::NONE;
+        let stuck = if ends_by_itself { Vec::new() } else { self.own_tasks_in_scope() };
         let may_run_tasks = scope::is_owned_by(self) && is_from_task && !scope::is_too_deep();
 
         let mut state = self.lock();
@@ -189,10 +191,9 @@ impl Engine {
             let refused_until = state.threads.refused_until();
             drop(state);
             released_turn.get_or_insert_with(ReleasedTurn::new);
-            match refused_until {
-                None => sleep_as_blocked(&listener, limit),
-                Some(_) if may_run_tasks && self.run_awaited(awaited) => {}
-                Some(next_attempt) => sleep_as_blocked(&listener, limit.min(next_attempt)),
+            let has_worked = refused_until.is_some() && may_run_tasks && self.run_awaited(awaited);
+            if !has_worked {
+                sleep_as_blocked(&listener, limit.min(refused_until.unwrap_or(Deadline::NONE)));
             }
             state = self.lock();
         };
@@ -200,6 +201,11 @@ impl Engine {
         drop(state);
         drop(released_turn);
         is_over
+    }
+
+    /// This scheduler's tasks that the calling thread is inside.
+    pub(super) fn own_tasks_in_scope(&self) -> Vec<TaskId> {
+        scope::tasks().into_iter().filter(|task| task.scheduler == self.serial).collect()
     }
 
     /// Does a piece of the awaited work on this thread, because the system refuses another. False if there
@@ -238,7 +244,8 @@ struct ReleasedTurn(Option<(Arc<Engine>, Key, Permits)>);
 
 impl ReleasedTurn {
     fn new() -> Self {
-        Self(scope::owner().zip(scope::set_run(None)).map(|(engine, run)| {
+        let run = scope::set_run(None); // So that a wait within this one releases nothing more.
+        Self(scope::owner().zip(run).map(|(engine, run)| {
             let permits = engine.lock().store.release_turn(run);
             (engine, run, permits)
         }))

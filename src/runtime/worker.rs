@@ -34,6 +34,7 @@ fn work(engine: &Arc<Engine>) {
                     drop(state);
                     (state, now) = engine.perform(work);
                     state.pool.end_work(&worker);
+                    // A lowered priority cannot be raised again, and the next run must not inherit it.
                     if spawner::is_lowered() && state.find_successor() {
                         break;
                     }
@@ -55,7 +56,7 @@ fn work(engine: &Arc<Engine>) {
         match rest {
             Rest::Sleep(listener, outlook) => {
                 drop(state);
-                engine.env.clock.sleep(&listener, engine.deadline(outlook, now));
+                engine.env.clock.sleep(&listener, engine.prepare_sleep(outlook, now));
                 state = engine.lock();
                 state.pool.woke_from_sleep(&worker);
             }
@@ -73,9 +74,9 @@ fn work(engine: &Arc<Engine>) {
 }
 
 impl Engine {
-    /// When the outlook comes. If that takes the end of the requests in flight, the watcher's event is
-    /// notified then, so make the listener first.
-    fn deadline(&self, outlook: Outlook, now: Now) -> Time {
+    /// Returns when to wake for `outlook`. If only the requests in flight hold a run back, it also asks the
+    /// last of them to notify the watcher's event, so make the listener first.
+    fn prepare_sleep(&self, outlook: Outlook, now: Now) -> Time {
         let mut deadline = outlook.mono;
         if outlook.wall != Wall::NEVER {
             let next_check = now.mono + self.env.clock.wall_check();
@@ -99,6 +100,7 @@ impl Locked<'_> {
         self.pool.adjust_to(demand);
 
         let admission = self.pool.admission();
+        // Paused runs keep their workers, so checkpoints pause less while a due task has none.
         let backlog = match admission {
             Admission::Any => Time::NEVER,
             _ => self.store.outlook(&Choice::Any).mono,
@@ -145,7 +147,7 @@ impl Locked<'_> {
     #[inline]
     fn choice_under(&self, admission: Admission) -> Option<Choice> {
         match admission {
-            _ if self.store.closed => None,
+            _ if self.store.is_shut_down => None,
             Admission::Any => Some(Choice::Any),
             Admission::Awaited | Admission::OneChain => Some(self.awaited_runs(admission)),
             Admission::None => None,
@@ -155,7 +157,7 @@ impl Locked<'_> {
     #[inline]
     fn demand(&self) -> Demand {
         match self.store.live(Runner::Worker) {
-            0 if self.store.closed || self.waits.has_wait_for_threads() => Demand::Exit,
+            0 if self.store.is_shut_down || self.waits.has_wait_for_threads() => Demand::Exit,
             0 => Demand::NoTasks,
             _ => Demand::Tasks,
         }

@@ -33,8 +33,8 @@ pub(crate) enum Lane {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Permits {
     pub(crate) lane: Option<Lane>,
-    /// One of the workers that `when_idle` runs may have.
-    pub(crate) idle_worker: bool,
+    /// `when_idle` runs together may have half of the workers: the *idle quota*.
+    pub(crate) uses_idle_quota: bool,
 }
 
 /// What a due run waits for.
@@ -183,7 +183,8 @@ impl Plan {
         self.may_start_at(due, now).then_some(due)
     }
 
-    /// Judges a run that came due at `since` and has not started.
+    /// Judges a run that came due at `since` and has not started. With `skip_if_late`, the run first comes to
+    /// stand for the latest slot that has passed.
     pub(crate) fn eligibility(&mut self, since: Time, now: Now) -> Eligibility {
         if now.wall > self.options.end() {
             return Eligibility::Expired;
@@ -220,9 +221,9 @@ impl Plan {
     }
 
     pub(crate) fn permits(&self) -> Permits {
-        let idle_worker = self.options.when_idle.is_some();
+        let uses_idle_quota = self.options.when_idle.is_some();
         let named = self.options.lane.clone().map(Lane::Named);
-        Permits { lane: named.or(idle_worker.then_some(Lane::Idle)), idle_worker }
+        Permits { lane: named.or(uses_idle_quota.then_some(Lane::Idle)), uses_idle_quota }
     }
 
     /// The due run starts. It stands for every slot that has come. Returns the number of the try.

@@ -35,6 +35,13 @@ pub(crate) enum Poll {
     Nothing,
 }
 
+/// Whether [`TaskStore::consider`] may start the run.
+#[derive(Clone, Copy)]
+enum Start {
+    IfClear(Traffic),
+    NotYet,
+}
+
 /// A run that the store counts as started. Its closure is still to be called.
 pub(crate) struct Claim {
     pub(crate) id: TaskId,
@@ -83,21 +90,21 @@ impl TaskStore {
         }
         // A recheck starts nothing, so that the first run to come due is still the first to start.
         if let Some(key) = self.rechecks.first_due(now) {
-            return self.consider(key, now, None);
+            return self.consider(key, now, Start::NotYet);
         }
         let next = match choice {
-            Choice::Any if self.blocked.move_one_line(traffic, now.mono) => return Poll::Again,
+            Choice::Any if self.held.move_one_line(traffic, now.mono) => return Poll::Again,
             // Whatever is held came due before whatever is still in a wheel.
-            Choice::Any => self.blocked.first_open().or_else(|| self.first_due(now)),
+            Choice::Any => self.held.first_open().or_else(|| self.first_due(now)),
             Choice::Only(tasks) => {
                 // Every due run is held first, which gives each its place in its lane.
                 if let Some(key) = self.first_due(now) {
-                    return self.consider(key, now, None);
+                    return self.consider(key, now, Start::NotYet);
                 }
-                self.keys_of(tasks).find_map(|key| self.blocked.next_for(key, traffic, now.mono))
+                self.keys_of(tasks).find_map(|key| self.held.next_for(key, traffic, now.mono))
             }
         };
-        next.map_or(Poll::Nothing, |key| self.consider(key, now, Some(traffic)))
+        next.map_or(Poll::Nothing, |key| self.consider(key, now, Start::IfClear(traffic)))
     }
 
     /// Starts a task from `schedule` whose thread has finished waiting. `None` if it is paused or
@@ -173,18 +180,19 @@ impl TaskStore {
         mono.max(wall).map(|(_, _, key)| key)
     }
 
-    /// Starts, skips or holds a due run, or ends a task whose `until` has passed. A run can start only
-    /// if `traffic` is given.
-    fn consider(&mut self, key: Key, now: Now, traffic: Option<Traffic>) -> Poll {
+    /// Starts, skips or holds a due run, or ends a task whose `until` has passed.
+    fn consider(&mut self, key: Key, now: Now, start: Start) -> Poll {
         if self.is_cancelled(key) {
             // Left for the sweep, so that it is the cancelling call that drops the closure.
             return self.hold(key, None, RecheckAt::NEVER, now);
         }
         let since = self.table[key].due_since(now);
         let Some(plan) = self.table[key].plan_mut() else {
-            return match traffic {
-                Some(_) => Poll::Work(Work::Run(self.start(key, StartReason::Due, now))),
-                None => self.hold(key, Some(Requirements::default()), RecheckAt::NEVER, now),
+            return match start {
+                Start::IfClear(_) => Poll::Work(Work::Run(self.start(key, StartReason::Due, now))),
+                Start::NotYet => {
+                    self.hold(key, Some(Requirements::default()), RecheckAt::NEVER, now)
+                }
             };
         };
         let (requirements, recheck) = match plan.eligibility(since, now) {
@@ -192,14 +200,14 @@ impl TaskStore {
             Eligibility::Late => return self.skip(key, now),
             Eligibility::Good { requirements, recheck } => (requirements, recheck),
         };
-        let (is_paused, permits) = (plan.paused, plan.permits());
-        let start = traffic.map(|traffic| (traffic, plan.start_reason(traffic, now.mono)));
-        if is_paused || self.has_running_namesake(key) {
+        if plan.paused || self.has_running_namesake(key) {
             return self.hold(key, None, recheck, now);
         }
         match start {
-            Some((traffic, reason)) if self.blocked.is_clear(&requirements, traffic, now.mono) => {
-                self.blocked.occupy(permits);
+            Start::IfClear(traffic) if self.held.is_clear(&requirements, traffic, now.mono) => {
+                let plan = self.table[key].planned();
+                let reason = plan.start_reason(traffic, now.mono);
+                self.held.occupy(plan.permits());
                 Poll::Work(Work::Run(self.start(key, reason, now)))
             }
             _ => self.hold(key, Some(requirements), recheck, now),
@@ -229,7 +237,7 @@ impl TaskStore {
             let task = &mut self.table[key];
             (task.due, task.phase) = (task.due_since(now).nanos(), Phase::Held);
         }
-        self.blocked.put(key, requirements);
+        self.held.put(key, requirements);
         self.set_recheck(key, recheck);
         Poll::Again
     }

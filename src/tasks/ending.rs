@@ -46,7 +46,7 @@ impl TaskStore {
         plan.finish(outcome.is_failure(), now);
         let (permits, replaced, has_more) =
             (plan.permits(), plan.replaced, plan.due(now).is_some());
-        self.blocked.release(&permits);
+        self.held.release(&permits);
         for namesake in self.namesakes(key).to_vec() {
             self.reconsider(namesake);
         }
@@ -93,27 +93,27 @@ impl TaskStore {
         }
     }
 
-    /// Cancels a task that has not ended. The flag is false if it was cancelled already, by its token for
-    /// example; it may still need the teardown.
+    /// Cancels a task, unless it has ended. One whose token is cancelled may still need this.
     #[inline]
-    pub(crate) fn cancel(&mut self, id: TaskId) -> Option<(bool, Teardown)> {
+    pub(crate) fn cancel(&mut self, id: TaskId) -> Option<Teardown> {
         let task = self.get(id).filter(|task| !task.has_ended())?;
         let token = task.control().map(|control| control.token.clone());
         let running = task.phase == Phase::Running;
-        let first = !self.is_cancelled(id.key);
         if running {
             self.groups.leave(&mut self.table, id.key);
-            return Some((first, Teardown { id, job: None, token, closes: false }));
+            return Some(Teardown { id, job: None, token, closes: false });
         }
-        Some((first, Teardown { token, ..self.end(id.key, OutcomeKind::Cancelled) }))
+        Some(Teardown { token, ..self.end(id.key, OutcomeKind::Cancelled) })
     }
 
     /// Cancels one task of a group that has been cancelled, by its token or by shutdown.
     pub(crate) fn sweep(&mut self, group: GroupKey) -> Option<Teardown> {
-        self.groups.get(group).filter(|it| self.closed || it.token.is_cancelled())?;
+        // The key may have gone to another group since the cancel.
+        if !self.is_shut_down && !self.groups.get(group)?.token.is_cancelled() {
+            return None;
+        }
         let key = self.groups.pop(&mut self.table, group)?;
-        let (_, teardown) = self.cancel(self.id(key))?;
-        Some(teardown)
+        self.cancel(self.id(key))
     }
 
     /// Takes a task out of everything but the table.

@@ -12,7 +12,7 @@ use crate::cancel::{CancelToken, Watch, Watcher};
 use crate::util::table::{Key, Table};
 
 /// Called when a group's token is cancelled.
-pub(crate) type OnCancel = Arc<dyn Fn(GroupKey) + Send + Sync>;
+pub(crate) type SweepGroup = Arc<dyn Fn(GroupKey) + Send + Sync>;
 
 /// Keys are reused, so one that was kept outside the lock may name another group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,16 +34,16 @@ pub(super) struct Group {
 pub(crate) struct Groups {
     groups: Table<Group>,
     by_token: BTreeMap<usize, GroupKey>,
-    on_cancel: OnCancel,
+    sweep: SweepGroup,
 }
 
 impl Groups {
-    pub(super) fn new(on_cancel: OnCancel) -> Self {
-        Self { groups: Table::default(), by_token: BTreeMap::new(), on_cancel }
+    pub(super) fn new(sweep: SweepGroup) -> Self {
+        Self { groups: Table::default(), by_token: BTreeMap::new(), sweep }
     }
 
     /// The token's group, which must be joined or [closed](Self::close_if_empty) before the lock is
-    /// let go. `None` if the token is cancelled; if that happens later, `on_cancel` is called.
+    /// let go. `None` if the token is cancelled; if that happens later, `sweep` is called.
     #[inline]
     pub(crate) fn open(&mut self, token: &CancelToken) -> Option<GroupKey> {
         if token.is_cancelled() {
@@ -53,8 +53,8 @@ impl Groups {
     }
 
     fn create(&mut self, token: &CancelToken) -> Option<GroupKey> {
-        let (key, on_cancel) = (GroupKey(self.groups.next_key()), self.on_cancel.clone());
-        let _watch = token.watch(Watcher::Call(Box::new(move || on_cancel(key)))).ok()?;
+        let (key, sweep) = (GroupKey(self.groups.next_key()), self.sweep.clone());
+        let _watch = token.watch(Watcher::Call(Box::new(move || sweep(key)))).ok()?;
         self.groups.insert(Group { token: token.clone(), members: Keys::default(), _watch });
         self.by_token.insert(token.identity(), key);
         Some(key)
@@ -84,7 +84,7 @@ impl Groups {
     /// Takes any one task out of the group.
     #[inline]
     pub(super) fn pop(&mut self, tasks: &mut Table<Task>, group: GroupKey) -> Option<Key> {
-        let key = self.groups[group.0].members.pop()?;
+        let key = self.groups.get_mut(group.0)?.members.pop()?;
         tasks[key].membership = None;
         self.close_if_empty(group);
         Some(key)

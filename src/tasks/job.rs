@@ -25,11 +25,11 @@ pub(crate) trait Closure: Send + 'static {
     fn put_back(self: Box<Self>, jobs: &mut Jobs) -> JobKey;
 }
 
-pub(crate) struct Once<F>(pub(crate) F);
+pub(crate) struct CallOnce<F>(pub(crate) F);
 
-pub(crate) struct Repeating<F>(pub(crate) F);
+pub(crate) struct CallRepeatedly<F>(pub(crate) F);
 
-impl<F: FnOnce(&Context) -> TaskResult + Send + 'static> Closure for Once<F> {
+impl<F: FnOnce(&Context) -> TaskResult + Send + 'static> Closure for CallOnce<F> {
     fn call(self: Box<Self>, context: &Context) -> (Returned, Option<Job>) {
         (contain::catch(|| self.0(context)), None)
     }
@@ -39,7 +39,7 @@ impl<F: FnOnce(&Context) -> TaskResult + Send + 'static> Closure for Once<F> {
     }
 }
 
-impl<F: FnMut(&Context) -> TaskResult + Send + 'static> Closure for Repeating<F> {
+impl<F: FnMut(&Context) -> TaskResult + Send + 'static> Closure for CallRepeatedly<F> {
     fn call(mut self: Box<Self>, context: &Context) -> (Returned, Option<Job>) {
         (contain::catch(|| self.0(context)), Some(self))
     }

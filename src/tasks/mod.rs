@@ -15,10 +15,10 @@
 //! 4. No method takes time in proportion to the number of tasks. Larger jobs are done in steps, and the
 //!    maps are B-trees, which grow and shrink a node at a time.
 
-mod blocked;
 mod dispatch;
 mod ending;
 mod groups;
+mod held;
 mod job;
 mod keys;
 mod outlook;
@@ -33,13 +33,13 @@ mod wheel;
 use std::collections::BTreeMap;
 use std::mem;
 
-use blocked::BlockedRuns;
 pub(crate) use dispatch::{Choice, Claim, Poll, Work};
 pub(crate) use ending::{Teardown, TryResult};
 pub(crate) use groups::GroupKey;
-use groups::{Groups, OnCancel};
+use groups::{Groups, SweepGroup};
+use held::HeldRuns;
 use job::Jobs;
-pub(crate) use job::{Job, NewJob, Once, Repeating};
+pub(crate) use job::{CallOnce, CallRepeatedly, Job, NewJob};
 pub(crate) use outlook::Outlook;
 use rechecks::Rechecks;
 pub(crate) use task::Runner;
@@ -59,7 +59,7 @@ use crate::util::time::{Moment, Now};
 pub(crate) struct NewTask<'a> {
     pub(crate) name: Name,
     pub(crate) job: &'a mut dyn NewJob,
-    /// See [`Now::or_later`].
+    /// See [`Now::pin_if_past`].
     pub(crate) due: Moment,
     pub(crate) plan: Option<Box<Plan>>,
 }
@@ -70,7 +70,7 @@ pub(crate) struct TaskStore {
     jobs: Jobs,
     mono: Wheel,
     wall: Wheel,
-    blocked: BlockedRuns,
+    held: HeldRuns,
     rechecks: Rechecks,
     pub(crate) groups: Groups,
     /// The unique tasks of each name, oldest first: those with a run to come, and one that runs.
@@ -80,26 +80,26 @@ pub(crate) struct TaskStore {
     /// The live tasks that have a thread of their own.
     own_threads: usize,
     /// Shutdown has begun, which counts as cancelling every task.
-    pub(crate) closed: bool,
+    pub(crate) is_shut_down: bool,
     pub(crate) stats: Stats,
     pub(crate) readers: Readers,
 }
 
 impl TaskStore {
-    pub(crate) fn new(scheduler: u32, idle_workers: usize, on_cancel: OnCancel) -> Self {
+    pub(crate) fn new(scheduler: u32, idle_quota: usize, sweep: SweepGroup) -> Self {
         Self {
             scheduler,
             table: Table::default(),
             jobs: Jobs::default(),
             mono: Wheel::default(),
             wall: Wheel::default(),
-            blocked: BlockedRuns::new(idle_workers),
+            held: HeldRuns::new(idle_quota),
             rechecks: Rechecks::default(),
-            groups: Groups::new(on_cancel),
+            groups: Groups::new(sweep),
             uniques: BTreeMap::new(),
             correcting: None,
             own_threads: 0,
-            closed: false,
+            is_shut_down: false,
             stats: Stats::default(),
             readers: Readers::default(),
         }
@@ -138,7 +138,7 @@ impl TaskStore {
             membership: Some(self.groups.join(id.key, group)),
             position: 0,
             handles: 1,
-            phase: Phase::OnOwnThread,
+            phase: Phase::OnOwnThread, // For a timer, `enqueue` sets this below.
             runner,
         });
         self.stats.added += 1;
@@ -189,10 +189,17 @@ impl TaskStore {
         tasks.iter().filter(|&&id| self.get(id).is_some()).map(|id| id.key)
     }
 
+    /// Whether the task is in the table, and [`is_cancelled`](Self::is_cancelled) is false.
+    #[inline]
+    pub(crate) fn is_uncancelled(&self, id: TaskId) -> bool {
+        self.get(id).is_some() && !self.is_cancelled(id.key)
+    }
+
     /// Whether no more runs may start. Also true of a task that has ended.
     #[inline]
     pub(crate) fn is_cancelled(&self, key: Key) -> bool {
-        self.closed || self.groups.token_of(&self.table[key]).is_none_or(CancelToken::is_cancelled)
+        self.is_shut_down
+            || self.groups.token_of(&self.table[key]).is_none_or(CancelToken::is_cancelled)
     }
 
     /// Puts a task that is in no queue into a wheel.
@@ -217,7 +224,7 @@ impl TaskStore {
         match self.table[key].phase {
             Phase::WaitingMono => self.mono.remove(&mut self.table, key),
             Phase::WaitingWall => self.wall.remove(&mut self.table, key),
-            Phase::Held => _ = self.blocked.remove(key),
+            Phase::Held => _ = self.held.remove(key),
             Phase::OnOwnThread | Phase::Running | Phase::Ending(_) | Phase::Ended(_) => {}
         }
         self.set_recheck(key, RecheckAt::NEVER);
@@ -239,7 +246,7 @@ impl TaskStore {
             return false;
         };
         self.dequeue(key);
-        self.enqueue(key, now.or_later(due));
+        self.enqueue(key, now.pin_if_past(due));
         true
     }
 

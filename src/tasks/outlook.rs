@@ -47,11 +47,10 @@ impl TaskStore {
             outlook.mono = Time::ZERO;
         }
         match choice {
-            Choice::Any if self.blocked.open_line().is_some() => outlook.add_run(None),
-            Choice::Any => outlook.quiet = self.blocked.shortest_quiet().unwrap_or(Duration::MAX),
+            Choice::Any if self.held.open_line().is_some() => outlook.add_run(None),
+            Choice::Any => outlook.quiet = self.held.shortest_quiet().unwrap_or(Duration::MAX),
             Choice::Only(tasks) => {
-                for requirements in self.keys_of(tasks).filter_map(|key| self.blocked.if_free(key))
-                {
+                for requirements in self.keys_of(tasks).filter_map(|key| self.held.if_free(key)) {
                     outlook.add_run(requirements.quiet);
                 }
             }

@@ -50,14 +50,14 @@ impl TaskStore {
         }
     }
 
-    /// The signals for a running task. Its token is a child of the one that it was added with.
+    /// The signals for a running task. The first call makes them, with a child of the task's token.
     pub(crate) fn control(&mut self, key: Key) -> Arc<Control> {
         let task = &self.table[key];
         if let Some(control) = task.control() {
             return control.clone();
         }
         let token = match self.groups.token_of(task) {
-            Some(parent) if !self.closed => parent.child(),
+            Some(parent) if !self.is_shut_down => parent.child(),
             _ => CancelToken::already_cancelled(),
         };
         // Moving to the new token's group lets a task be cancelled through its own token.
@@ -77,17 +77,17 @@ impl TaskStore {
         self.table[key].extra().control = Some(control);
     }
 
-    /// Frees the idle turn and idle worker of a running task, but not a lane that it named. Give the
+    /// Frees the idle turn and the idle quota of a running task, but not a lane that it named. Give the
     /// result to [`retake_turn`](Self::retake_turn).
     pub(crate) fn release_turn(&mut self, key: Key) -> Permits {
         let mut permits = self.table[key].plan().map(|plan| plan.permits()).unwrap_or_default();
         permits.lane = permits.lane.filter(|lane| *lane == Lane::Idle);
-        self.blocked.release(&permits);
+        self.held.release(&permits);
         permits
     }
 
     pub(crate) fn retake_turn(&mut self, permits: Permits) {
-        self.blocked.occupy(permits);
+        self.held.occupy(permits);
     }
 
     /// The newest live unique task of this name.
@@ -117,7 +117,7 @@ impl TaskStore {
         for older in self.namesakes(key).to_vec().into_iter().filter(|&other| other != key) {
             if self.table[older].phase == Phase::Running {
                 self.table[older].planned().replaced = true;
-            } else if let Some((_, teardown)) = self.cancel(self.id(older)) {
+            } else if let Some(teardown) = self.cancel(self.id(older)) {
                 teardowns.push(teardown);
             }
         }

@@ -20,7 +20,7 @@ pub(super) enum Phase {
     WaitingMono,
     /// In the wall-clock wheel.
     WaitingWall,
-    /// Due, and among the [`BlockedRuns`](super::blocked::BlockedRuns).
+    /// Due, and among the [`HeldRuns`](super::held::HeldRuns).
     Held,
     /// From `schedule`: its own thread waits for idle.
     OnOwnThread,
@@ -88,6 +88,7 @@ impl Task {
         self.extra.as_mut()?.plan.as_deref_mut()
     }
 
+    /// Allocates it, if the task has none.
     pub(super) fn extra(&mut self) -> &mut Extra {
         self.extra.get_or_insert_default()
     }

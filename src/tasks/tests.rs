@@ -37,7 +37,7 @@ fn a_crowd_that_comes_due_finds_quiet_or_reaches_max_wait_takes_many_polls() {
         let options = TaskOptions { when_idle, ..TaskOptions::default() };
         let due = Moment::Mono(at(1).mono);
         let plan = Some(Box::new(Plan::new(options, Cadence::Once, due, at(0), Rng::with_seed(0))));
-        let job = &mut Some(Once(|_: &crate::Context| Ok(())));
+        let job = &mut Some(CallOnce(|_: &crate::Context| Ok(())));
         let new = NewTask { name: Name::Static("a"), job, due, plan };
         let group = store.groups.open(&token).unwrap();
         store.add(new, Runner::Worker, group);

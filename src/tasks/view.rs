@@ -40,7 +40,7 @@ impl TaskStore {
             state,
             next_run: next.and_then(Wall::system_time),
             runs: history.runs + u64::from(attempt == Some(1)),
-            retries: history.retries + u64::from(attempt > Some(1)),
+            retries: history.retries + u64::from(attempt.is_some_and(|attempt| attempt > 1)),
             failures: history.failures,
             last_duration: history.last.map(|(_, duration)| duration),
             last_success: history.last_success.and_then(Wall::system_time),

@@ -65,8 +65,9 @@ impl Wheel {
     #[inline]
     pub(super) fn insert(&mut self, timers: &mut impl Timers, key: Key) {
         let timer = timers.timer(key);
-        if !self.put_in_bucket(timer, timers) {
-            self.sorted.insert(timer);
+        match self.bucket_of(timer.due) {
+            Some(index) => self.put_in_bucket(index, timer, timers),
+            None => _ = self.sorted.insert(timer),
         }
     }
 
@@ -101,17 +102,26 @@ impl Wheel {
     /// Takes one step towards having the first due timer in the sorted set. False if none is needed.
     #[inline]
     pub(super) fn sort_some(&mut self, timers: &mut impl Timers, now: u64) -> bool {
-        if self.opening.is_empty() && !(self.sorted.is_empty() && self.open_first_bucket(now)) {
+        if self.opening.is_empty() && self.sorted.is_empty() {
+            self.open_first_bucket(now);
+        }
+        if self.opening.is_empty() {
             return false;
         }
         // The timers are read in a loop of their own, so that the processor can overlap the cache misses.
         let keys = Vec::from_iter(iter::from_fn(|| self.opening.pop()).take(BATCH));
-        let mut batch = Vec::from_iter(keys.into_iter().map(|key| timers.timer(key)));
-        batch.retain(|&timer| !self.put_in_bucket(timer, timers));
+        let batch = Vec::from_iter(keys.into_iter().map(|key| timers.timer(key)));
+        let mut due = Vec::with_capacity(batch.len());
+        for timer in batch {
+            match self.bucket_of(timer.due) {
+                Some(index) => self.put_in_bucket(index, timer, timers),
+                None => due.push(timer),
+            }
+        }
         if self.sorted.is_empty() {
-            self.sorted = BTreeSet::from_iter(batch); // This is several times faster.
+            self.sorted = BTreeSet::from_iter(due); // This is several times faster.
         } else {
-            self.sorted.extend(batch);
+            self.sorted.extend(due);
         }
         if self.opening.is_empty() {
             self.opening = Keys::default();
@@ -132,10 +142,10 @@ impl Wheel {
     }
 
     /// Moves the cursor into the first bucket, if that is due.
-    fn open_first_bucket(&mut self, now: u64) -> bool {
+    fn open_first_bucket(&mut self, now: u64) {
         let Some(index) = self.first_bucket().filter(|&index| self.buckets[index].earliest <= now)
         else {
-            return false;
+            return;
         };
         let Bucket { keys, earliest } = mem::take(&mut self.buckets[index]);
         self.mark_empty(index);
@@ -146,13 +156,10 @@ impl Wheel {
             self.cursor = last_tick.min(now >> TICK_BITS);
         }
         self.opening = keys;
-        true
     }
 
-    /// False for a timer that belongs in `sorted`.
     #[inline]
-    fn put_in_bucket(&mut self, timer: Timer, timers: &mut impl Timers) -> bool {
-        let Some(index) = self.bucket_of(timer.due) else { return false };
+    fn put_in_bucket(&mut self, index: usize, timer: Timer, timers: &mut impl Timers) {
         if self.buckets.is_empty() {
             self.buckets = vec![Bucket::default(); LEVELS * BASE];
         }
@@ -161,7 +168,6 @@ impl Wheel {
         self.occupied[index / BASE] |= 1 << (index % BASE);
         self.occupied_levels |= 1 << (index / BASE);
         *timers.position(timer.key) = keys.insert(timer.key);
-        true
     }
 
     fn mark_empty(&mut self, index: usize) {

@@ -113,6 +113,14 @@ impl<T> Table<T> {
         }
     }
 
+    #[inline]
+    pub(crate) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+        match self.pages.get_mut(key.index() / PAGE)?.slots.get_mut(key.index() % PAGE)? {
+            Slot::Taken(value) => Some(value),
+            Slot::Vacant { .. } => None,
+        }
+    }
+
     /// The keys in use in one stretch of the table, or `None` past its end. A long scan lets go of its lock
     /// between chunks.
     pub(crate) fn chunk(&self, number: usize) -> Option<Vec<Key>> {
@@ -164,10 +172,7 @@ impl<T> Index<Key> for Table<T> {
 impl<T> IndexMut<Key> for Table<T> {
     #[inline]
     fn index_mut(&mut self, key: Key) -> &mut T {
-        match &mut self.pages[key.index() / PAGE].slots[key.index() % PAGE] {
-            Slot::Taken(value) => value,
-            Slot::Vacant { .. } => panic!("a key outlived its value"),
-        }
+        self.get_mut(key).expect("a key outlived its value")
     }
 }
 

@@ -136,7 +136,7 @@ impl Now {
 
     /// Turns a wall-clock time that has passed into the monotonic present, so that it stays due whatever
     /// the wall clock does next. Other moments are returned as they are.
-    pub(crate) fn or_later(self, moment: Moment) -> Moment {
+    pub(crate) fn pin_if_past(self, moment: Moment) -> Moment {
         match moment {
             Moment::Wall(wall) if wall <= self.wall => Moment::Mono(self.mono),
             moment => moment,

@@ -26,6 +26,7 @@ pub struct Rig {
 pub struct Start {
     pub name: String,
     pub at: Duration,
+    #[cfg_attr(not(feature = "cron"), expect(dead_code))]
     pub wall: SystemTime,
     pub reason: StartReason,
 }

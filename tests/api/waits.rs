@@ -143,6 +143,18 @@ fn past_the_limit_only_awaited_tasks_start_until_a_waiter_has_finished() {
 }
 
 #[test]
+fn a_chain_of_waits_that_has_stopped_does_not_keep_an_awaited_task_from_starting() {
+    let rig = Rig::workers(1);
+    let far = rig.task("far").after(HOUR).spawn(rig.quick());
+    let waits_for = |task, _| rig.task("link").after(secs(1)).spawn(move |_| completes(task));
+    let head = (0..6).fold(far, waits_for).unwrap();
+    rig.advance(1);
+    assert_eq!(head.wait_timeout(ms(50)), None);
+    let wanted = rig.task("wanted").spawn(rig.quick()).unwrap();
+    assert_eq!(wanted.wait_timeout(PATIENCE), Some(Outcome::Completed));
+}
+
+#[test]
 fn runs_that_each_wait_for_all_the_others_all_start() {
     let rig = Rig::workers(1);
     let waits = |ctx: &Context| {

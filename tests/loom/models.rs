@@ -347,10 +347,10 @@ fn a_token_tree_is_cancelled_whole_while_it_changes() {
 fn whoever_sees_a_parent_cancelled_finds_its_child_cancelled() {
     explore(|| {
         let root = CancelToken::new();
-        let (child, rival) = (root.child(), root.clone());
-        let canceller = thread::spawn(move || rival.cancel());
-        assert!(!root.is_cancelled() || child.is_cancelled());
-        canceller.join().unwrap();
+        let (child, parent) = (root.child(), root.clone());
+        let looker = thread::spawn(move || assert!(!parent.is_cancelled() || child.is_cancelled()));
+        root.cancel();
+        looker.join().unwrap();
     });
 }
 

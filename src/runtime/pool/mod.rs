@@ -44,8 +44,8 @@ struct Busy {
 }
 
 impl Busy {
-    /// A wait ends when it is notified. If it lasted until the thread ran again, other workers would go on
-    /// starting runs in its place meanwhile.
+    /// The worker counts as unblocked from the notification, not from when it wakes. Otherwise extra runs
+    /// would start in between.
     fn is_blocked(&self) -> bool {
         self.wait.as_ref().is_some_and(|listener| !listener.is_notified())
     }
@@ -96,7 +96,8 @@ pub(super) struct WorkerPool {
     /// In the order that they started their work.
     busy: Vec<Busy>,
     watcher: Option<Watcher>,
-    /// What the watcher sleeps on. The end of a request can notify it too.
+    /// What the watcher sleeps on. It is the request counter's event for `Waiters::Workers`, so that the end
+    /// of a request can wake the watcher without the engine's lock.
     watch_event: EventCount,
     /// The last to sleep is the first to be woken, so that the others can retire.
     spares: Vec<(WorkerId, EventCount)>,

@@ -7,7 +7,7 @@
 //! # Invariants
 //!
 //! 1. Every line is at exactly one gate, under the place of its head.
-//! 2. If a lane or an idle worker is free and lines wait at its gate, one that came due before all
+//! 2. If a lane is free, or the idle quota has room, and lines wait at its gate, one that came due before all
 //!    of them is at [`Gate::Open`]. When that one moves, the next is moved to `Open`.
 
 use std::collections::BTreeMap;
@@ -19,7 +19,7 @@ use crate::types::name::Name;
 use crate::util::table::Key;
 use crate::util::time::Time;
 
-/// How many runs ahead in a lane [`BlockedRuns::next_for`] looks at.
+/// How many runs ahead in a lane [`HeldRuns::next_for`] looks at.
 const LANE_SEARCH: usize = 256;
 
 /// Numbers runs in the order that they came due.
@@ -29,7 +29,7 @@ type Place = u64;
 enum Gate {
     /// Not known to be blocked.
     Open,
-    IdleWorker,
+    IdleQuota,
     Lane(Lane),
     /// These sort last, and the shortest first.
     Quiet(Duration),
@@ -39,8 +39,8 @@ struct Run {
     place: Place,
     /// `None` for a run that is in no line, because it is paused or waits for a namesake.
     requirements: Option<Requirements>,
-    /// A lane that is free is left out of the run's line, or runs with a lane each would have a line
-    /// each. If it has been taken when the run's turn comes, the run is put into another line.
+    /// A free lane is omitted from the key of the run's line, so that N different lanes do not make N lines.
+    /// If the lane has been taken when the run's turn comes, the run is put into another line.
     lane_was_free: bool,
 }
 
@@ -63,12 +63,12 @@ impl Run {
 
 struct Line {
     runs: BTreeMap<Place, Key>,
-    /// Its key in [`BlockedRuns::gates`].
+    /// Its key in [`HeldRuns::gates`].
     waits_at: (Gate, Place),
 }
 
 #[derive(Default)]
-pub(super) struct BlockedRuns {
+pub(super) struct HeldRuns {
     runs: BTreeMap<Key, Run>,
     next_place: Place,
     lines: BTreeMap<Requirements, Line>,
@@ -78,12 +78,12 @@ pub(super) struct BlockedRuns {
     /// The runs in progress in each busy lane. Only [`Lane::Idle`] can have several.
     busy_lanes: BTreeMap<Lane, usize>,
     idle_runs: usize,
-    idle_workers: usize,
+    idle_quota: usize,
 }
 
-impl BlockedRuns {
-    pub(super) fn new(idle_workers: usize) -> Self {
-        Self { idle_workers, ..Self::default() }
+impl HeldRuns {
+    pub(super) fn new(idle_quota: usize) -> Self {
+        Self { idle_quota, ..Self::default() }
     }
 
     /// Holds a run. One that is already held keeps its place.
@@ -171,7 +171,8 @@ impl BlockedRuns {
         requirements.filter(|it| gates(&it.permits).all(|gate| !self.is_taken(&gate)))
     }
 
-    /// If this held run could start, the first in its named lane that could, or else itself.
+    /// `None` unless this held run can start. Otherwise the earliest run in its named lane that can, which
+    /// may be itself.
     pub(super) fn next_for(&self, key: Key, traffic: Traffic, now: Time) -> Option<Key> {
         let could_start =
             |key: &Key| self.if_free(*key).is_some_and(|it| self.is_clear(it, traffic, now));
@@ -186,18 +187,21 @@ impl BlockedRuns {
     }
 
     pub(super) fn occupy(&mut self, permits: Permits) {
-        self.idle_runs += usize::from(permits.idle_worker);
+        self.idle_runs += usize::from(permits.uses_idle_quota);
         if let Some(lane) = permits.lane {
             *self.busy_lanes.entry(lane).or_default() += 1;
         }
     }
 
     pub(super) fn release(&mut self, permits: &Permits) {
-        self.idle_runs -= usize::from(permits.idle_worker);
+        self.idle_runs -= usize::from(permits.uses_idle_quota);
         if let Some(lane) = &permits.lane
-            && let Some((lane, runs @ 2..)) = self.busy_lanes.remove_entry(lane)
+            && let Some(runs) = self.busy_lanes.get_mut(lane)
         {
-            self.busy_lanes.insert(lane, runs - 1);
+            *runs -= 1;
+            if *runs == 0 {
+                self.busy_lanes.remove(lane);
+            }
         }
         self.open_free_gates(permits);
     }
@@ -207,11 +211,11 @@ impl BlockedRuns {
         taken.or(requirements.quiet.filter(|&quiet| !traffic.is_idle(quiet, now)).map(Gate::Quiet))
     }
 
-    /// `gate` is that of a lane or of the idle workers.
+    /// `gate` is that of a lane or of the idle quota.
     fn is_taken(&self, gate: &Gate) -> bool {
         match gate {
             Gate::Lane(lane) => self.busy_lanes.contains_key(lane),
-            _ => self.idle_runs >= self.idle_workers,
+            _ => self.idle_runs >= self.idle_quota,
         }
     }
 
@@ -247,6 +251,6 @@ impl BlockedRuns {
 
 fn gates(permits: &Permits) -> impl Iterator<Item = Gate> + use<> {
     let lane = permits.lane.clone().map(Gate::Lane);
-    let idle_worker = permits.idle_worker.then_some(Gate::IdleWorker);
-    [lane, idle_worker].into_iter().flatten()
+    let uses_idle_quota = permits.uses_idle_quota.then_some(Gate::IdleQuota);
+    [lane, uses_idle_quota].into_iter().flatten()
 }
