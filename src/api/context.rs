@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
 
+use parking_lot::Mutex;
+
 use super::Scheduler;
 use crate::cancel::CancelToken;
 use crate::pacing::{Paced, Pacer};
@@ -41,6 +43,16 @@ pub struct Context {
     attempt: u32,
     /// Made on first use, so that a run that asks for nothing costs no allocation.
     pacer: OnceLock<Pacer>,
+    /// Nothing else is done under this lock, so the loom models need not see it.
+    deferral: Mutex<Deferral>,
+}
+
+#[derive(Clone, Copy)]
+enum Deferral {
+    None,
+    By(Duration),
+    /// `stop` has been called, which wins.
+    Overruled,
 }
 
 impl Context {
@@ -53,7 +65,15 @@ impl Context {
         attempt: u32,
     ) -> Self {
         let scheduler = Scheduler::borrowed(engine);
-        Self { scheduler, id, name, reason, attempt, pacer: OnceLock::new() }
+        Self {
+            scheduler,
+            id,
+            name,
+            reason,
+            attempt,
+            pacer: OnceLock::new(),
+            deferral: Mutex::new(Deferral::None),
+        }
     }
 
     /// Gives way to requests, and to [`pause`](crate::TaskHandle::pause). Call it between short
@@ -147,7 +167,27 @@ impl Context {
     /// If [`OnDuplicate::Keep`](crate::OnDuplicate::Keep) has already merged a trigger into the next
     /// run, that run still comes, and chooses for itself.
     pub fn stop(&self) {
+        *self.deferral.lock() = Deferral::Overruled;
         self.override_next_run(NextRunOverride::Stop);
+    }
+
+    /// Says "not now": the same run comes due again `delay` after this try returns.
+    ///
+    /// Whatever the try returns, it is no success and no failure, and uses up nothing of
+    /// [`times`](crate::TaskBuilder::times) or of the [`Retry`](crate::Retry) attempts. The run waits for idle
+    /// again, but `max_wait` and `skip_if_late` still count from when it first came due. Meanwhile later slots
+    /// and [`Keep`](crate::OnDuplicate::Keep) triggers merge into it, and
+    /// [`run_now`](crate::TaskHandle::run_now) ends the delay. A run that keeps asking for under 1 ms gets
+    /// longer delays, up to 100 ms.
+    ///
+    /// A panic, a cancel or [`stop`](Self::stop) wins over it. The closure must be one that can be called
+    /// again, so the task needs `every`, `cron` or `retry`, if only `retry(Retry::attempts(1))`. Otherwise it
+    /// fails.
+    pub fn defer(&self, delay: Duration) {
+        let mut deferral = self.deferral.lock();
+        if !matches!(*deferral, Deferral::Overruled) {
+            *deferral = Deferral::By(delay);
+        }
     }
 
     /// Why this run started when it did.
@@ -179,6 +219,15 @@ impl Context {
     #[must_use]
     pub fn scheduler(&self) -> &Scheduler {
         &self.scheduler
+    }
+
+    /// The delay that the try has asked for, if that stands.
+    #[inline]
+    pub(crate) fn deferral(&mut self) -> Option<Duration> {
+        match *self.deferral.get_mut() {
+            Deferral::By(delay) => Some(delay),
+            Deferral::None | Deferral::Overruled => None,
+        }
     }
 
     #[inline]

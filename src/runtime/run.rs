@@ -6,10 +6,13 @@ use super::scope::{self, Inside};
 use super::wait::Awaited;
 use super::{Engine, Locked};
 use crate::api::Context;
-use crate::tasks::{Claim, GroupKey, Teardown, TryResult, Work};
+use crate::tasks::{Claim, GroupKey, Returned, Teardown, TryEnd, TryResult, Work};
 use crate::types::info::{OutcomeKind, TaskId};
 use crate::util::contain::{self, log_safely};
 use crate::util::time::Now;
+
+const CANNOT_DEFER: &str = "the task called defer, but its closure is FnOnce and cannot be called again; \
+                            add it with `task` and `retry(Retry::attempts(1))`, `every` or `cron`";
 
 impl Engine {
     /// Does the work outside the lock. Returns with the lock held, and the time.
@@ -42,27 +45,12 @@ impl Engine {
         let outer_run = scope::set_run(Some(id.key));
         self.env.clock.now_running(&name);
 
-        let context = Context::new(self.clone(), id, name, reason, attempt);
+        let mut context = Context::new(self.clone(), id, name, reason, attempt);
         let (returned, job) = job.call(&context);
-        let (outcome, error) = match returned {
-            Ok(Ok(())) => (OutcomeKind::Completed, None),
-            // Any error counts, since a wrapper such as anyhow's would hide that it is `Cancelled`.
-            Ok(Err(error)) if context.is_cancelled() => {
-                (OutcomeKind::Cancelled, Some(contain::describe(error)))
-            }
-            Ok(Err(error)) => (OutcomeKind::Failed, Some(contain::describe(error))),
-            Err(message) => (OutcomeKind::Panicked, Some(message)),
-        };
-        if let Some(error) = &error {
-            let (name, error) = (context.name(), contain::one_line(error));
-            match outcome {
-                OutcomeKind::Failed => log_safely!(Error, "task {name:?} failed: {error}"),
-                OutcomeKind::Panicked => log_safely!(Error, "task {name:?} panicked: {error}"),
-                _ => log_safely!(Debug, "task {name:?} was cancelled: {error}"),
-            }
-        }
+        let end = judge(returned, &mut context, job.is_some());
+        log_end(context.name(), &end);
         scope::set_run(outer_run);
-        TryResult { key: id.key, attempt, started, outcome, error, job }
+        TryResult { key: id.key, attempt, started, end, job }
     }
 
     /// Tells a task that it is cancelled and, unless it is running, drops its closure and closes it.
@@ -115,5 +103,34 @@ impl Locked<'_> {
     fn close(&mut self, id: TaskId) {
         self.store.close(id.key);
         self.waits.notify(Awaited::Task(id));
+    }
+}
+
+/// What a try comes to, by what its closure returned and what it asked of its context.
+#[inline]
+fn judge(returned: Returned, context: &mut Context, can_be_called_again: bool) -> TryEnd {
+    let error = match returned {
+        Ok(result) => result.err().map(contain::describe),
+        Err(message) => return TryEnd::Finished(OutcomeKind::Panicked, Some(message)),
+    };
+    match (context.deferral(), error) {
+        (None, None) => TryEnd::Finished(OutcomeKind::Completed, None),
+        // Any error counts, since a wrapper such as anyhow's would hide that it is `Cancelled`.
+        (_, error) if context.is_cancelled() => TryEnd::Finished(OutcomeKind::Cancelled, error),
+        (None, error) => TryEnd::Finished(OutcomeKind::Failed, error),
+        (Some(delay), _) if can_be_called_again => TryEnd::Deferred(delay),
+        (Some(_), _) => TryEnd::Finished(OutcomeKind::Failed, Some(CANNOT_DEFER.to_owned())),
+    }
+}
+
+#[inline]
+fn log_end(name: &str, end: &TryEnd) {
+    if let TryEnd::Finished(outcome, Some(error)) = end {
+        let error = contain::one_line(error);
+        match outcome {
+            OutcomeKind::Failed => log_safely!(Error, "task {name:?} failed: {error}"),
+            OutcomeKind::Panicked => log_safely!(Error, "task {name:?} panicked: {error}"),
+            _ => log_safely!(Debug, "task {name:?} was cancelled: {error}"),
+        }
     }
 }

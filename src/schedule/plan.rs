@@ -4,7 +4,7 @@
 //!             due            start             finish
 //!   waiting ───────▶ held ─────────▶ running ─────────▶ ended
 //!      ▲              │ skip            │
-//!      └──────────────┴─────────────────┘
+//!      └──────────────┴─────────────────┘ next slot, retry or defer
 //! ```
 //!
 //! Every option acts through this one machine. A one-shot timer with no options is its trivial
@@ -20,6 +20,11 @@ use crate::load::idle::Traffic;
 use crate::types::info::StartReason;
 use crate::types::name::Name;
 use crate::util::time::{self, Moment, Now, TICK, Time, Wall};
+
+/// A run that keeps deferring itself by less than this waits this long instead, and then twice as long
+/// each time, up to the longest. Otherwise it would spin.
+const SHORTEST_DEFERRAL: Duration = Duration::from_millis(1);
+const LONGEST_IMPOSED_DEFERRAL: Duration = Duration::from_millis(100);
 
 /// What runs take turns in.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,6 +121,15 @@ pub(crate) enum NextRunOverride {
     Stop,
 }
 
+/// How things stood when the latest try started, so that a deferral can put its run back.
+#[derive(Clone, Copy, Debug, Default)]
+struct Started {
+    slot: Option<Slot>,
+    /// When its run came due.
+    since: Time,
+    by_run_now: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub(crate) options: TaskOptions,
@@ -128,6 +142,12 @@ pub(crate) struct Plan {
     /// The first slot that no run or skip has covered.
     slot: Option<Slot>,
     retry_at: Option<Time>,
+    deferred_until: Option<Time>,
+    /// The tries in a row that have been deferred.
+    deferrals: u32,
+    /// Set if `max_wait` counts from before the next run comes due.
+    owed_since: Option<Time>,
+    started: Started,
     /// The try in progress, or the last one, from 1.
     attempt: u32,
     runs: u64,
@@ -159,6 +179,10 @@ impl Plan {
             cadence: Cadence::Once,
             slot: due.map(|plain| Slot { plain, jitter: Duration::ZERO }),
             retry_at: None,
+            deferred_until: None,
+            deferrals: 0,
+            owed_since: None,
+            started: Started::default(),
             attempt: 1,
             runs: 0,
             run_now: RunNowState::None,
@@ -170,9 +194,9 @@ impl Plan {
     /// When the next start is due, or `None` if the task has none to come. During a run this
     /// leaves out a retry, which is not yet known to be needed.
     pub(crate) fn due(&self, now: Now) -> Option<Moment> {
-        let due = match (self.run_now, self.retry_at) {
+        let due = match (self.run_now, self.deferred_until.or(self.retry_at)) {
             (RunNowState::Now, _) => Moment::Mono(now.mono),
-            (_, Some(retry_at)) => Moment::Mono(retry_at),
+            (_, Some(next_try)) => Moment::Mono(next_try),
             _ if self.is_on_last_run() => return None,
             (RunNowState::Queued, None) => Moment::Mono(now.mono),
             (RunNowState::None, None) => match self.next_run {
@@ -192,6 +216,7 @@ impl Plan {
         let Some(late_at) = self.late_at(now) else {
             return Eligibility::Late;
         };
+        let since = self.owed_since.unwrap_or(since);
         let mut recheck = self.expiry().or_at(late_at);
         let mut requirements = Requirements { permits: self.permits(), quiet: None };
         match self.options.when_idle {
@@ -226,19 +251,25 @@ impl Plan {
         Permits { lane: named.or(uses_idle_quota.then_some(Lane::Idle)), uses_idle_quota }
     }
 
-    /// The due run starts. It stands for every slot that has come. Returns the number of the try.
-    pub(crate) fn start(&mut self, now: Now) -> u32 {
+    /// The run that came due at `since` starts. It stands for every slot that has come. Returns the number of
+    /// the try.
+    pub(crate) fn start(&mut self, since: Time, now: Now) -> u32 {
+        let (since, by_run_now) = (self.owed_since.take().unwrap_or(since), self.is_by_run_now());
+        self.started = Started { slot: self.slot, since, by_run_now };
         self.triggered = false;
-        if self.retry_at.take().is_some() {
+        let was_deferred = self.deferred_until.take().is_some();
+        let slot_has_come = self.slot.is_none_or(|slot| now.since(slot.due()).is_some());
+        let covers_slot = if self.retry_at.take().is_some() {
             self.attempt = self.attempt.saturating_add(1);
+            was_deferred && slot_has_come
         } else {
             self.attempt = 1;
             self.runs += 1;
-            let early =
-                self.is_run_now() && self.slot.is_some_and(|s| now.since(s.due()).is_none());
-            if !early || matches!(self.cadence, Cadence::Once) {
-                self.pass_slot(now);
-            }
+            // A run that `run_now` has brought forward leaves the slots of a series alone.
+            slot_has_come || !by_run_now || matches!(self.cadence, Cadence::Once)
+        };
+        if covers_slot {
+            self.pass_slot(now);
         }
         if self.is_run_now() {
             self.run_now = RunNowState::None;
@@ -246,14 +277,43 @@ impl Plan {
         self.attempt
     }
 
+    /// The due run will never start.
+    pub(crate) fn skip(&mut self, now: Now) {
+        (self.deferred_until, self.deferrals, self.owed_since) = (None, 0, None);
+        self.pass_slot(now);
+    }
+
     /// Moves on to the first slot that is still to come.
-    pub(crate) fn pass_slot(&mut self, now: Now) {
+    fn pass_slot(&mut self, now: Now) {
         let next = self.slot.and_then(|slot| self.cadence.next(slot.plain, now));
         self.set_slot(next, now);
     }
 
+    /// The try in progress has ended, and is to count as if it had never started.
+    pub(crate) fn defer(&mut self, mut delay: Duration, now: Now) {
+        if delay < SHORTEST_DEFERRAL && self.deferrals > 0 {
+            let doubled = SHORTEST_DEFERRAL.saturating_mul(2u32.saturating_pow(self.deferrals - 1));
+            delay = doubled.min(LONGEST_IMPOSED_DEFERRAL);
+        }
+        self.deferrals = self.deferrals.saturating_add(1);
+        self.deferred_until = Some(now.mono + delay);
+        self.owed_since = Some(self.started.since);
+        self.slot = self.started.slot;
+        if self.attempt > 1 {
+            self.attempt -= 1;
+            self.retry_at = self.deferred_until;
+        } else {
+            // A plain timer gets its plan only after its start, which is then not counted.
+            self.runs = self.runs.saturating_sub(1);
+        }
+        if self.run_now == RunNowState::Queued {
+            self.run_now = RunNowState::Now;
+        }
+    }
+
     /// The try in progress has ended.
     pub(crate) fn finish(&mut self, failed: bool, now: Now) {
+        self.deferrals = 0;
         let retry =
             self.options.retry.filter(|_| failed && self.next_run != Some(NextRunOverride::Stop));
         self.retry_at = retry
@@ -277,12 +337,24 @@ impl Plan {
         }
     }
 
-    pub(crate) fn run_now(&mut self, running: bool) {
+    /// Returns false, and changes nothing, if there is no run left to give.
+    pub(crate) fn run_now(&mut self, running: bool, now: Now) -> bool {
+        let before = self.run_now;
         self.run_now = if running { RunNowState::Queued } else { RunNowState::Now };
+        let is_granted = !self.replaced && self.due(now).is_some();
+        if !is_granted {
+            self.run_now = before;
+        }
+        is_granted
     }
 
     fn is_run_now(&self) -> bool {
         self.run_now == RunNowState::Now
+    }
+
+    /// Whether it was `run_now` that made the due run due, now or before it was deferred.
+    fn is_by_run_now(&self) -> bool {
+        self.is_run_now() || (self.deferred_until.is_some() && self.started.by_run_now)
     }
 
     /// The last call counts, but `Stop` is final.
@@ -319,7 +391,7 @@ impl Plan {
 
     /// When the due run becomes too late to start, or `None` if it already is.
     fn late_at(&mut self, now: Now) -> Option<Moment> {
-        let exempt = self.is_run_now() || self.retry_at.is_some();
+        let exempt = self.is_by_run_now() || self.retry_at.is_some();
         let (Some(limit), Some(slot), false) = (self.options.skip_if_late, self.slot, exempt)
         else {
             return Some(Moment::Mono(Time::NEVER));

@@ -247,8 +247,9 @@ impl TaskStore {
         self.dequeue(key);
         let id = self.id(key);
         let task = &mut self.table[key];
+        let since = task.due_since(now);
         task.phase = Phase::Running;
-        let attempt = task.plan_mut().map_or(1, |plan| plan.start(now));
+        let attempt = task.plan_mut().map_or(1, |plan| plan.start(since, now));
         let job = self.jobs.take(task.job.take().expect("a task that waits has its closure"));
         let name = task.name.clone();
 
@@ -262,7 +263,7 @@ impl TaskStore {
 
     fn skip(&mut self, key: Key, now: Now) -> Poll {
         self.note_skip(key);
-        self.table[key].planned().pass_slot(now);
+        self.table[key].planned().skip(now);
         if self.requeue(key, now) {
             return Poll::Again;
         }
@@ -277,7 +278,7 @@ impl TaskStore {
         Poll::Work(Work::End(self.end(key, self.table[key].natural_end())))
     }
 
-    fn note_skip(&mut self, key: Key) {
+    pub(super) fn note_skip(&mut self, key: Key) {
         let (id, name) = (self.id(key), &self.table[key].name);
         self.stats.skipped += 1;
         self.readers.publish(|| Event::Skipped { id, name: name.to_string() });

@@ -1,6 +1,7 @@
 //! How runs and tasks end.
 
 use std::collections::btree_map::Entry;
+use std::time::Duration;
 
 use super::task::Phase;
 use super::{GroupKey, Job, Runner, TaskStore};
@@ -15,10 +16,15 @@ pub(crate) struct TryResult {
     pub(crate) key: Key,
     pub(crate) attempt: u32,
     pub(crate) started: Time,
-    pub(crate) outcome: OutcomeKind,
-    pub(crate) error: Option<String>,
+    pub(crate) end: TryEnd,
     /// The closure, unless calling it used it up.
     pub(crate) job: Option<Job>,
+}
+
+pub(crate) enum TryEnd {
+    /// With the text of the error or the panic, if there was one.
+    Finished(OutcomeKind, Option<String>),
+    Deferred(Duration),
 }
 
 /// What must be done outside the lock before a task is [closed](TaskStore::close).
@@ -37,13 +43,25 @@ impl TaskStore {
     /// Records a try, and queues the task's next one. If it has none, the task ends.
     #[inline]
     pub(crate) fn finish(&mut self, result: TryResult, now: Now) -> Option<Teardown> {
-        let TryResult { key, outcome, .. } = result;
-        self.record(result, now);
-
-        let Some(plan) = self.table[key].plan_mut() else {
-            return Some(self.end(key, outcome));
+        let TryResult { key, attempt, started, end, job } = result;
+        self.stats.running -= 1;
+        self.table[key].job = job.map(|job| job.put_back(&mut self.jobs));
+        let outcome = match end {
+            TryEnd::Finished(outcome, error) => {
+                self.record(key, attempt, outcome, error, started, now);
+                let Some(plan) = self.table[key].plan_mut() else {
+                    return Some(self.end(key, outcome));
+                };
+                plan.finish(outcome.is_failure(), now);
+                outcome
+            }
+            TryEnd::Deferred(delay) => {
+                self.defer(key, delay, now);
+                self.table[key].natural_end()
+            }
         };
-        plan.finish(outcome.is_failure(), now);
+
+        let plan = self.table[key].planned();
         let (permits, replaced, has_more) =
             (plan.permits(), plan.replaced, plan.due(now).is_some());
         self.held.release(&permits);
@@ -56,11 +74,28 @@ impl TaskStore {
         if self.requeue(key, now) { None } else { Some(self.end(key, outcome)) }
     }
 
+    fn defer(&mut self, key: Key, delay: Duration, now: Now) {
+        let (id, name) = (self.id(key), &self.table[key].name);
+        self.stats.deferred += 1;
+        self.readers.publish(|| Event::Deferred { id, name: name.to_string(), delay });
+        let plan = self.table[key].planned();
+        plan.defer(delay, now);
+        if plan.due(now).is_none() {
+            self.note_skip(key); // The delay ends after `until`.
+        }
+    }
+
     #[inline]
-    fn record(&mut self, result: TryResult, now: Now) {
-        let TryResult { key, attempt, started, outcome, error, job } = result;
+    fn record(
+        &mut self,
+        key: Key,
+        attempt: u32,
+        outcome: OutcomeKind,
+        error: Option<String>,
+        started: Time,
+        now: Now,
+    ) {
         let duration = now.mono.since(started);
-        self.stats.running -= 1;
         let total = match outcome {
             OutcomeKind::Completed => &mut self.stats.completed,
             OutcomeKind::Failed => &mut self.stats.failed,
@@ -71,7 +106,6 @@ impl TaskStore {
 
         let id = self.id(key);
         let task = &mut self.table[key];
-        task.job = job.map(|job| job.put_back(&mut self.jobs));
         self.readers.publish(|| {
             let (name, outcome) = (task.name.to_string(), outcome.with(error.as_deref()));
             Event::Finished { id, name, outcome, duration }
@@ -89,7 +123,8 @@ impl TaskStore {
         history.last = Some((outcome, duration));
         match error {
             Some(error) => history.last_error = Some(error),
-            None => history.last_success = Some(now.wall),
+            None if outcome == OutcomeKind::Completed => history.last_success = Some(now.wall),
+            None => {}
         }
     }
 

@@ -34,12 +34,12 @@ use std::collections::BTreeMap;
 use std::mem;
 
 pub(crate) use dispatch::{Choice, Claim, Poll, Work};
-pub(crate) use ending::{Teardown, TryResult};
+pub(crate) use ending::{Teardown, TryEnd, TryResult};
 pub(crate) use groups::GroupKey;
 use groups::{Groups, SweepGroup};
 use held::HeldRuns;
 use job::Jobs;
-pub(crate) use job::{CallOnce, CallRepeatedly, Job, NewJob};
+pub(crate) use job::{CallOnce, CallRepeatedly, Job, NewJob, Returned};
 pub(crate) use outlook::Outlook;
 use rechecks::Rechecks;
 pub(crate) use task::Runner;

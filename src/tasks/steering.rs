@@ -32,8 +32,7 @@ impl TaskStore {
         let task = &mut self.table[key];
         let (phase, pending) = (task.phase, task.pending());
         let plan = task.planned();
-        plan.run_now(phase == Phase::Running);
-        let granted = !plan.replaced && plan.due(now).is_some();
+        let granted = plan.run_now(phase == Phase::Running, now);
         match phase {
             Phase::OnOwnThread => self.control(key).set_run_now(),
             Phase::Held => self.reconsider(key),

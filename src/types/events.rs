@@ -42,6 +42,16 @@ pub enum Event {
         /// How long it took, pauses included.
         duration: Duration,
     },
+    /// A try ended by [`defer`](crate::Context::defer). There is no `Finished` for it.
+    #[non_exhaustive]
+    Deferred {
+        /// The task.
+        id: TaskId,
+        /// Its name.
+        name: String,
+        /// The delay that it asked for.
+        delay: Duration,
+    },
     /// A due run will never start, because of `skip_if_late` or `until`.
     #[non_exhaustive]
     Skipped {

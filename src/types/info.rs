@@ -126,7 +126,7 @@ pub struct TaskInfo {
     pub state: TaskState,
     /// When its next run is due or, if it is held, came due. `None` if it has none to come.
     pub next_run: Option<SystemTime>,
-    /// The runs that have started, not counting retries.
+    /// The runs that have started, not counting retries, or tries that were deferred.
     pub runs: u64,
     /// The retries that have started.
     pub retries: u64,

@@ -5,7 +5,7 @@ use std::time::Duration;
 /// A scheduler's gauges and totals at one moment. Totals count from its creation.
 ///
 /// Each try counts as one start, so `starts` is `completed + failed + panicked + interrupted +
-/// running`.
+/// deferred + running`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -43,6 +43,8 @@ pub struct Stats {
     pub panicked: u64,
     /// The tries that returned an error after being cancelled.
     pub interrupted: u64,
+    /// The tries that ended by [`defer`](crate::Context::defer).
+    pub deferred: u64,
     /// The due runs that never started, because of `skip_if_late` or `until`.
     pub skipped: u64,
     /// The time spent giving way to traffic in checkpoints, summed over all tasks and pacers.
