@@ -84,6 +84,24 @@ fn main() {
     if section("remote", "the same, beside requests that wait 3 ms for something remote") {
         compare_shares(Block(ms(3)));
     }
+    if section("throttle", "the time that work gets under a throttle, over its share") {
+        let short = Compute(us(100));
+        for work in [
+            Tasks(1, short),
+            Tasks(16, short),
+            Tasks(1, Compute(ms(20))),
+            Tasks(16, Compute(ms(20))),
+            Tasks(16, Block(ms(5))),
+            Pool(Compute(ms(1))),
+            Parent(Compute(ms(1))),
+            Pipeline(Compute(ms(1))),
+        ] {
+            for share in [0.05, 0.25, 0.8] {
+                let [got] = race(2, [&|| throttled(share, work, secs(3)) / share]);
+                judge(&format!("{work:?}, at {share}"), &got, Between(0.8, 1.2));
+            }
+        }
+    }
     if section("neighbour", "speed beside a busy thread on the core, over that with no checkpoints")
     {
         for step in [us(10), us(100), ms(1), ms(10)] {

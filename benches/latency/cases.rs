@@ -39,6 +39,20 @@ pub enum Traffic {
     Saturated,
 }
 
+/// What the background work is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Job {
+    /// Steps of a set length, on the [`Backend`].
+    Steps,
+    /// Deleting two million rows, on the requests' connection.
+    Purge {
+        syncs: bool,
+    },
+    Compress,
+    /// A child process with three busy descendants.
+    Child,
+}
+
 /// Requests that stay open beside the traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Open {
@@ -53,6 +67,7 @@ pub enum Open {
 pub struct Case {
     pub server: Server,
     pub backend: Backend,
+    pub job: Job,
     pub step: Duration,
     pub tasks: usize,
     pub traffic: Traffic,
@@ -72,6 +87,7 @@ impl Case {
         Self {
             server: Server::TinyHttp,
             backend,
+            job: Job::Steps,
             step,
             tasks: 1,
             traffic,
@@ -148,6 +164,21 @@ pub fn with_peers() -> Vec<Case> {
     ]
 }
 
+/// The cases for `in_batches`, `paced` and `run_command`.
+pub fn helpers() -> Vec<Case> {
+    use Backend::{NoLock, Sqlite};
+    use Traffic::{Bursts, Long, Random};
+
+    let case = |job, backend, traffic| Case { job, ..Case::new(Duration::ZERO, backend, traffic) };
+    vec![
+        // Half of the full speed, of which the requests leave about 0.91 free.
+        case(Job::Purge { syncs: false }, Sqlite, Random(200)).target(95, 1.25, 0.55),
+        case(Job::Purge { syncs: true }, Sqlite, Bursts).target(90, 1.1, 0.5),
+        case(Job::Compress, NoLock, Random(200)).target(95, 1.25, 0.85),
+        case(Job::Child, NoLock, Long).target(50, 1.15, 0.85),
+    ]
+}
+
 /// The cases that compare throughput and work done.
 pub fn saturated() -> Vec<Case> {
     let case = Case::new(us(100), Backend::Lock, Traffic::Saturated);
@@ -163,8 +194,13 @@ pub fn saturated() -> Vec<Case> {
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { server, backend, step, tasks, traffic, open, both_cores, .. } = *self;
-        write!(f, "{server:?}, {backend:?}, {tasks} x {step:?} steps, {traffic:?}")?;
+        let Self { server, backend, job, step, tasks, traffic, open, both_cores, .. } = *self;
+        match job {
+            Job::Steps => {
+                write!(f, "{server:?}, {backend:?}, {tasks} x {step:?} steps, {traffic:?}")?
+            }
+            _ => write!(f, "{job:?}, {traffic:?}")?,
+        }
         if open != Open::None {
             write!(f, " + {open:?}")?;
         }

@@ -9,13 +9,14 @@ mod client;
 #[path = "../common/mod.rs"]
 mod common;
 mod http;
+mod jobs;
 mod pacing;
 mod site;
 
 use std::env;
 use std::time::{Duration, Instant};
 
-use cases::{Backend, Case, Open, Server, Traffic};
+use cases::{Backend, Case, Job, Open, Server, Traffic};
 use client::{Process, Run};
 use common::Target::{AtLeast, AtMost, Between};
 use common::{in_turn, judge, judge_as, race, row, section};
@@ -33,7 +34,7 @@ fn measure(case: Case, pacing: Pacing, chunks: u32, seed: u64, length: Duration)
 
 /// Steps in a second, with no traffic and no checkpoint.
 fn full_speed(case: Case, chunks: u32) -> f64 {
-    if matches!(case.backend, Backend::NoLock | Backend::Lock) {
+    if case.job == Job::Steps && matches!(case.backend, Backend::NoLock | Backend::Lock) {
         return case.step.as_secs_f64().recip();
     }
     let alone = Case { traffic: Traffic::None, open: Open::None, ..case };
@@ -56,7 +57,8 @@ fn chunks_for_a_long_request() -> u32 {
 fn contest(case: Case, contenders: &[Pacing], length: Duration) -> (Vec<Vec<Run>>, Samples) {
     let chunks = if case.backend == Backend::Disk { chunks_for_a_long_request() } else { 0 };
     let mut speeds = Samples::default();
-    let runs = in_turn(3, contenders, |&pacing, seed| {
+    let repeats = if matches!(case.job, Job::Purge { .. }) { 9 } else { 3 };
+    let runs = in_turn(repeats, contenders, |&pacing, seed| {
         if pacing == case.judged {
             speeds.0.push(full_speed(case, chunks));
         }
@@ -71,13 +73,19 @@ fn each(runs: &[Run], figure: impl Fn(&Run) -> f64) -> Samples {
 
 fn compare_with_peers(case: Case) {
     let mut contenders = vec![Pacing::NoWork, Pacing::Checkpoint];
-    if case.backend == Backend::NoLock {
+    if case.job == Job::Steps && case.backend == Backend::NoLock {
         contenders.push(Pacing::Lowered);
     }
     if env::var_os("PEERS").is_none() {
-        contenders.extend(PEERS);
+        // The last two need a loop to put their pauses in.
+        contenders.extend(if case.job == Job::Steps { &PEERS[..] } else { &PEERS[..2] });
     }
-    let length = if case.percentile == 99 { secs(8) } else { secs(3) };
+    let length = match case {
+        Case { percentile: 99, .. } => secs(8),
+        // The rows last no longer.
+        Case { job: Job::Purge { .. }, .. } => ms(700),
+        _ => secs(3),
+    };
     let (runs, speeds) = contest(case, &contenders, length);
 
     let fraction = f64::from(case.percentile) / 100.0;
@@ -161,6 +169,9 @@ fn main() {
     }
     if section("peers", "latency over that with no work / the part of the free time used") {
         for_each_chosen(cases::with_peers(), compare_with_peers);
+    }
+    if section("helpers", "the same, for work with no loop of its own") {
+        for_each_chosen(cases::helpers(), compare_with_peers);
     }
     if section("saturated", "four clients that never pause") {
         for_each_chosen(cases::saturated(), compare_saturated);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use offpeak::{CancelToken, Scheduler};
+use offpeak::{CancelToken, Context, Scheduler};
 use serde::{Deserialize, Serialize};
 use support::disk::ColdFile;
 use support::library::{self, Db, Library};
@@ -15,8 +15,9 @@ use support::process::{Side, cpu_time, pin};
 use support::work::compute;
 use support::{ms, us};
 
-use crate::cases::{Backend, Case, Open, Server, Traffic};
+use crate::cases::{Backend, Case, Job, Open, Server, Traffic};
 use crate::http::{self, Body};
+use crate::jobs::Prepared;
 use crate::pacing::Pacing;
 
 const QUERY: Duration = us(300);
@@ -46,6 +47,13 @@ impl Store {
             Backend::Lock => Self::Lock(Mutex::new(())),
             Backend::Sqlite => Self::Sqlite(library.connect()),
             Backend::Disk => Self::Disk { served: file(), scanned: file() },
+        }
+    }
+
+    fn db(&self) -> Option<Db> {
+        match self {
+            Self::Sqlite(db) => Some(db.clone()),
+            _ => None,
         }
     }
 
@@ -79,6 +87,7 @@ impl Site {
         let cancel = CancelToken::new();
         let (scheduler, steps) = (Scheduler::new(), Arc::<AtomicU64>::default());
         let library = Library::create();
+        let mut prepared = None;
         let address = match self {
             Self::Empty { server, adapted } => {
                 pin(Side::Server);
@@ -87,13 +96,16 @@ impl Site {
             Self::Working { case, pacing, chunks } => {
                 pin(if case.both_cores { Side::Both } else { Side::Server });
                 let store = Arc::new(Store::new(case.backend, &library));
+                prepared =
+                    (case.job != Job::Steps).then(|| Arc::new(Prepared::new(case.job, store.db())));
                 for _ in 0..if pacing == Pacing::NoWork { 0 } else { case.tasks } {
-                    let (store, steps) = (store.clone(), steps.clone());
+                    let (store, steps, prepared) = (store.clone(), steps.clone(), prepared.clone());
                     let step = move || store.step(case.step, steps.fetch_add(1, Relaxed));
-                    scheduler
-                        .task(&cancel, "work")
-                        .spawn(move |ctx| pacing.work(ctx, step))
-                        .unwrap();
+                    let work = move |ctx: &Context| match prepared {
+                        Some(job) => job.run(ctx, pacing),
+                        None => pacing.work(ctx, step),
+                    };
+                    scheduler.task(&cancel, "work").spawn(work).unwrap();
                 }
                 let page = move |path: &str| page(path, &store, chunks);
                 http::serve(case.server, Some(&scheduler), threads(case), page)
@@ -101,7 +113,8 @@ impl Site {
         };
         println!("{address}");
         for _ in io::stdin().lines() {
-            println!("{} {}", steps.load(Relaxed), cpu_time().as_secs_f64());
+            let done = prepared.as_ref().map_or(steps.load(Relaxed), |job| job.done());
+            println!("{done} {}", cpu_time().as_secs_f64());
         }
         scheduler.shutdown();
     }

@@ -1,9 +1,13 @@
 //! The documented rules, through the public API: on the manual clock, and on loopback servers.
 
 mod cancel;
+#[cfg(target_os = "linux")]
+mod children;
 mod clock;
 #[cfg(feature = "cron")]
 mod cron;
+mod defer;
+mod helpers;
 mod holds;
 mod idle;
 mod limits;
@@ -19,6 +23,7 @@ mod seeing;
 mod servers;
 mod shutdown;
 mod steering;
+mod throttle;
 mod timers;
 mod unique;
 mod waits;

@@ -8,15 +8,15 @@ use crate::rig::*;
 
 /// When the steps of some endless tasks started.
 #[derive(Clone, Default)]
-struct Steps(Arc<Mutex<Vec<Duration>>>);
+pub struct Steps(Arc<Mutex<Vec<Duration>>>);
 
 impl Steps {
-    fn start(rig: &Rig, length: Duration) -> Self {
+    pub fn start(rig: &Rig, length: Duration) -> Self {
         Self::of_sleeps(rig, 1, length)
     }
 
     /// Only a short sleep counts as part of a step, so a long step takes several.
-    fn of_sleeps(rig: &Rig, sleeps: usize, length: Duration) -> Self {
+    pub fn of_sleeps(rig: &Rig, sleeps: usize, length: Duration) -> Self {
         let (steps, clock) = (Self::default(), rig.clock.clone());
         let record = steps.clone();
         rig.schedule("work", (ZERO, ZERO), move |ctx| {
@@ -30,11 +30,11 @@ impl Steps {
         steps
     }
 
-    fn all(&self) -> Vec<Duration> {
+    pub fn all(&self) -> Vec<Duration> {
         self.0.lock().unwrap().clone()
     }
 
-    fn since(&self, time: Duration) -> u32 {
+    pub fn since(&self, time: Duration) -> u32 {
         self.all().iter().filter(|&&start| start >= time).count() as u32
     }
 
@@ -43,7 +43,7 @@ impl Steps {
     }
 }
 
-fn assert_share(work: Duration, of: Duration, expected: f64) {
+pub fn assert_share(work: Duration, of: Duration, expected: f64) {
     let share = work.div_duration_f64(of);
     assert!((share / expected - 1.0).abs() < 0.1, "a share of {share}, not {expected}");
 }

@@ -1,4 +1,4 @@
-//! The minimum share, while young requests are in flight at every moment.
+//! The minimum share, while young requests are in flight at every moment; and the share of a throttle.
 
 use std::ops::Range;
 
@@ -7,8 +7,8 @@ use support::{ms, secs, us};
 
 use crate::scenarios::Step::{Block, Compute, FanOut};
 use crate::scenarios::Work::{self, Children, Parent, ParentOnChannel, Pipeline, Pool, Tasks};
-use crate::scenarios::saturate;
-use crate::with_others;
+use crate::scenarios::{saturate, throttled};
+use crate::{alone, with_others};
 
 const ABOUT_THE_SHARE: Range<f64> = 0.015..0.25;
 
@@ -61,4 +61,14 @@ fn work_on_a_pool_or_in_children_that_never_checkpoint_gets_about_the_share() {
     let cases: [&[Work]; 3] =
         [&[Pool(Compute(ms(1)))], &[Pool(Block(ms(20)))], &[Children(Compute(ms(10)))]];
     assert_shares(&Scheduler::builder(), &cases, ABOUT_THE_SHARE);
+}
+
+#[test]
+fn a_throttles_share_is_kept_to_within_a_fifth_for_one_task_and_for_sixteen() {
+    let _alone = alone();
+    for work in [Tasks(1, Compute(us(100))), Tasks(16, Compute(us(100))), Tasks(16, Compute(ms(5)))]
+    {
+        let share = throttled(0.1, work, secs(2));
+        assert!((0.08..0.12).contains(&share), "{share} for {work:?}");
+    }
 }

@@ -294,6 +294,15 @@ pub fn saturate(
     })
 }
 
+/// The fraction of `length` that `work` gets under a throttle, with no requests.
+pub fn throttled(share: f64, work: Work, length: Duration) -> f64 {
+    let scheduler = Scheduler::new();
+    let _throttle = scheduler.throttle(share);
+    let done = work.start(&scheduler);
+    let length = time(|| thread::sleep(length));
+    done.total().div_duration_f64(length)
+}
+
 /// Does `during` beside 200 requests a second, of 0.3 ms each.
 pub fn under_light_traffic<T>(scheduler: &Scheduler, during: impl FnOnce() -> T) -> T {
     let (stop, start) = (CancelToken::new(), Instant::now());

@@ -72,10 +72,16 @@ pub fn thread_names() -> Vec<String> {
 
 /// Waits for the threads of this name to go. Linux lists a thread for a moment after it has been joined.
 pub fn assert_gone(name: &str) {
+    eventually(&format!("{name} has gone"), || thread_names().iter().all(|thread| thread != name));
+}
+
+/// Waits for something that the system does not announce, and panics if it never comes.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
-    while thread_names().iter().any(|thread| thread == name) {
-        assert!(start.elapsed() < crate::PATIENCE, "{name} lingers");
-        thread::yield_now();
+    while !condition() {
+        assert!(start.elapsed() < crate::PATIENCE, "it never came true that {what}");
+        thread::sleep(crate::us(200));
     }
 }
 
