@@ -94,4 +94,6 @@ mod manual {
     mod guide {}
     #[doc = include_str!("../docs/recipes.md")]
     mod recipes {}
+    #[doc = include_str!("../docs/sqlite.md")]
+    mod sqlite {}
 }

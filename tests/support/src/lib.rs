@@ -6,6 +6,7 @@ pub mod http;
 pub mod library;
 pub mod process;
 pub mod samples;
+pub mod site;
 pub mod traffic;
 pub mod work;
 
