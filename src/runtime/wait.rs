@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::pool::Admission;
 use super::{Engine, Locked, scope};
-use crate::schedule::plan::Permits;
+use crate::schedule::requirements::Permits;
 use crate::tasks::{Choice, Poll};
 use crate::types::info::{Outcome, TaskId};
 use crate::util::event_count::{Deadline, EventCount, Listener};

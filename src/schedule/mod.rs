@@ -6,4 +6,5 @@ pub(crate) mod cron;
 pub(crate) mod options;
 pub(crate) mod plan;
 pub(crate) mod repeat;
+pub(crate) mod requirements;
 pub(crate) mod retry;

@@ -8,7 +8,7 @@ use super::task::Phase;
 use super::wheel::Timer;
 use super::{Job, TaskStore, Teardown};
 use crate::load::idle::Traffic;
-use crate::schedule::plan::{Eligibility, RecheckAt, Requirements};
+use crate::schedule::requirements::{Eligibility, RecheckAt, Requirements};
 use crate::types::events::Event;
 use crate::types::info::{StartReason, TaskId};
 use crate::types::name::Name;

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::load::idle::Traffic;
-use crate::schedule::plan::{Lane, Permits, Requirements};
+use crate::schedule::requirements::{Lane, Permits, Requirements};
 use crate::types::name::Name;
 use crate::util::table::Key;
 use crate::util::time::Time;

@@ -47,7 +47,8 @@ use task::{Extra, Phase, Task};
 use wheel::Wheel;
 
 use crate::cancel::CancelToken;
-use crate::schedule::plan::{Plan, RecheckAt};
+use crate::schedule::plan::Plan;
+use crate::schedule::requirements::RecheckAt;
 use crate::types::events::Readers;
 use crate::types::info::TaskId;
 use crate::types::name::Name;

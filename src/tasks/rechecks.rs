@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::schedule::plan::RecheckAt;
+use crate::schedule::requirements::RecheckAt;
 use crate::util::table::Key;
 use crate::util::time::{Moment, Now, Time, Wall};
 

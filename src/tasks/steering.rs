@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::task::Phase;
 use super::{TaskStore, Teardown};
 use crate::cancel::{CancelToken, Control};
-use crate::schedule::plan::{Lane, NextRunOverride, Permits};
+use crate::schedule::plan::NextRunOverride;
+use crate::schedule::requirements::{Lane, Permits};
 use crate::util::table::Key;
 use crate::util::time::Now;
 

@@ -10,87 +10,20 @@
 //! Every option acts through this one machine. A one-shot timer with no options is its trivial
 //! case, and carries no [`Plan`] until something is asked of it.
 
+mod limits;
+
 use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::options::TaskOptions;
 use super::repeat::Cadence;
-use crate::load::idle::Traffic;
-use crate::types::info::StartReason;
-use crate::types::name::Name;
 use crate::util::time::{self, Moment, Now, TICK, Time, Wall};
 
 /// A run that keeps deferring itself by less than this waits this long instead, and then twice as long
 /// each time, up to the longest. Otherwise it would spin.
 const SHORTEST_DEFERRAL: Duration = Duration::from_millis(1);
 const LONGEST_IMPOSED_DEFERRAL: Duration = Duration::from_millis(100);
-
-/// What runs take turns in.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Lane {
-    Named(Name),
-    /// Shared by the `when_idle` tasks that name no lane.
-    Idle,
-}
-
-/// What a run takes up while it lasts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Permits {
-    pub(crate) lane: Option<Lane>,
-    /// `when_idle` runs together may have half of the workers: the *idle quota*.
-    pub(crate) uses_idle_quota: bool,
-}
-
-/// What a due run waits for.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Requirements {
-    /// These must be free.
-    pub(crate) permits: Permits,
-    pub(crate) quiet: Option<Duration>,
-}
-
-/// What time has done to a due run.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Eligibility {
-    /// `until` has passed.
-    Expired,
-    /// `skip_if_late` applies.
-    Late,
-    /// It may start once it has what it needs. That can change at `recheck`.
-    Good { requirements: Requirements, recheck: RecheckAt },
-}
-
-/// When a run that has not started must be judged again: at whichever of these comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RecheckAt {
-    pub(crate) mono: Time,
-    pub(crate) wall: Wall,
-}
-
-impl RecheckAt {
-    pub(crate) const NEVER: Self = Self { mono: Time::NEVER, wall: Wall::NEVER };
-    pub(crate) const AT_ONCE: Self = Self { mono: Time::ZERO, ..Self::NEVER };
-
-    pub(crate) fn or_at(self, moment: Moment) -> Self {
-        match moment {
-            Moment::Mono(time) => Self { mono: self.mono.min(time), ..self },
-            Moment::Wall(time) => Self { wall: self.wall.min(time), ..self },
-        }
-    }
-
-    /// Those of the two times that will come.
-    pub(crate) fn moments(self) -> impl Iterator<Item = Moment> {
-        let moments = [Moment::Mono(self.mono), Moment::Wall(self.wall)];
-        moments.into_iter().filter(|moment| moment.nanos() != u64::MAX)
-    }
-}
-
-impl Default for RecheckAt {
-    fn default() -> Self {
-        Self::NEVER
-    }
-}
 
 /// A slot, and the jitter drawn for it.
 #[derive(Clone, Copy, Debug)]
@@ -205,50 +138,6 @@ impl Plan {
             },
         };
         self.may_start_at(due, now).then_some(due)
-    }
-
-    /// Judges a run that came due at `since` and has not started. With `skip_if_late`, the run first comes to
-    /// stand for the latest slot that has passed.
-    pub(crate) fn eligibility(&mut self, since: Time, now: Now) -> Eligibility {
-        if now.wall > self.options.end() {
-            return Eligibility::Expired;
-        }
-        let Some(late_at) = self.late_at(now) else {
-            return Eligibility::Late;
-        };
-        let since = self.owed_since.unwrap_or(since);
-        let mut recheck = self.expiry().or_at(late_at);
-        let mut requirements = Requirements { permits: self.permits(), quiet: None };
-        match self.options.when_idle {
-            Some(idle) if now.mono < since + idle.max_wait && !self.is_run_now() => {
-                requirements.quiet = Some(idle.quiet);
-                recheck = recheck.or_at(Moment::Mono(since + idle.max_wait));
-            }
-            // Past `max_wait` a run goes out of turn, but it never overlaps in a lane that it named.
-            _ if requirements.permits.lane == Some(Lane::Idle) => requirements.permits.lane = None,
-            _ => {}
-        }
-        Eligibility::Good { requirements, recheck }
-    }
-
-    /// When `until` has passed.
-    pub(crate) fn expiry(&self) -> RecheckAt {
-        RecheckAt::NEVER.or_at(Moment::Wall(self.options.end() + TICK))
-    }
-
-    /// Why the due run would be starting, if it started now.
-    pub(crate) fn start_reason(&self, traffic: Traffic, now: Time) -> StartReason {
-        match self.options.when_idle.filter(|_| !self.is_run_now()) {
-            None => StartReason::Due,
-            Some(idle) if traffic.is_idle(idle.quiet, now) => StartReason::Idle,
-            Some(_) => StartReason::MaxWait,
-        }
-    }
-
-    pub(crate) fn permits(&self) -> Permits {
-        let uses_idle_quota = self.options.when_idle.is_some();
-        let named = self.options.lane.clone().map(Lane::Named);
-        Permits { lane: named.or(uses_idle_quota.then_some(Lane::Idle)), uses_idle_quota }
     }
 
     /// The run that came due at `since` starts. It stands for every slot that has come. Returns the number of
@@ -383,25 +272,6 @@ impl Plan {
             || self.options.times.is_some_and(|times| self.runs >= times.into())
             // The run chose to stop without knowing of the trigger, which must not be lost.
             || (self.next_run == Some(NextRunOverride::Stop) && !self.triggered)
-    }
-
-    fn may_start_at(&self, moment: Moment, now: Now) -> bool {
-        now.wall_of(moment).max(now.wall) <= self.options.end()
-    }
-
-    /// When the due run becomes too late to start, or `None` if it already is.
-    fn late_at(&mut self, now: Now) -> Option<Moment> {
-        let exempt = self.is_by_run_now() || self.retry_at.is_some();
-        let (Some(limit), Some(slot), false) = (self.options.skip_if_late, self.slot, exempt)
-        else {
-            return Some(Moment::Mono(Time::NEVER));
-        };
-        if let Some(latest) = self.cadence.latest(slot.plain, now) {
-            // The run is due already, so the jitter of the slot that it now stands for has passed.
-            let jitter = self.draw_jitter(latest, now).min(now.since(latest)?);
-            self.slot = Some(Slot { plain: latest, jitter });
-        }
-        Some(self.slot?.due() + limit + TICK).filter(|&late_at| now.since(late_at).is_none())
     }
 
     fn set_slot(&mut self, plain: Option<Moment>, now: Now) {
