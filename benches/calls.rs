@@ -188,6 +188,13 @@ fn tasks<const N: usize>(bencher: Bencher) {
     bencher.counter(ItemsCount::new(N)).bench(|| rig.scheduler.tasks());
 }
 
+#[bench(args = ["0 0 30 2 *", "* * 2 8-14 3 */7"], sample_count = 5)]
+fn refuse_a_pattern_that_never_matches(bencher: Bencher, pattern: &str) {
+    let rig = Rig::default();
+    bencher
+        .bench(|| rig.task().cron(pattern).in_zone("America/New_York").spawn(nothing).unwrap_err());
+}
+
 #[bench(sample_size = 20)]
 fn bare_thread_spawn_and_join() {
     thread::spawn(|| ()).join().unwrap();

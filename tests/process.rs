@@ -199,6 +199,25 @@ fn a_process_that_is_stopped_and_continued_merges_its_missed_slots() {
     scheduler.shutdown();
 }
 
+#[cfg(feature = "cron")]
+#[test]
+fn a_system_zone_that_cannot_be_read_is_an_error_that_names_it() {
+    if child(&[]).is_some() {
+        for zone in ["Europe/Berln", "/no/such/file", "Europe/Berlin", ":UTC", ""] {
+            assert_passes(child(&[&format!("TZ={zone}")]).unwrap());
+        }
+        return;
+    }
+    let (scheduler, zone) = (Scheduler::new(), env::var("TZ").unwrap());
+    match scheduler.task(&CancelToken::new(), "a").cron("@daily").spawn(|_| Ok(())) {
+        Ok(_) => assert!(["Europe/Berlin", ":UTC", ""].contains(&zone.as_str())),
+        Err(error) => {
+            assert!(["Europe/Berln", "/no/such/file"].contains(&zone.as_str()));
+            assert!(error.to_string().contains(&format!("TZ={zone:?}, cannot be read")), "{error}");
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs the faketime program"]
 fn real_steps_of_the_wall_clock_are_noticed() {

@@ -87,6 +87,14 @@ fn a_pattern_as_people_type_it_means_the_same_as_a_clean_one() {
         "0 0 0 * * 7-7",
         "@weekly",
         " @Weekly\n",
+        "0 0 * August Sunday",
+        "0 0 * aug-SEPT sund,SUNDAY-sunday",
+        "0 0 0 ? * SUN",
+        "0 0 * * 0 # weekly, #1 on the list",
+        "# weekly\r\n0 0 * * 0\r\n",
+        "\u{feff}\"0 0 * * 0\"",
+        "CRON_TZ=UTC 0 0 * * 0",
+        "tz='utc'\n@weekly",
     ];
     for pattern in typed {
         assert_runs(
@@ -97,6 +105,91 @@ fn a_pattern_as_people_type_it_means_the_same_as_a_clean_one() {
         );
     }
     assert_runs("0 10 * * *", "europe/berlin", "2024-10-26 00:00", &["2024-10-26 08:00"]);
+}
+
+#[test]
+fn what_goes_beyond_crontab_means_what_the_docs_say() {
+    let from = "2022-08-19 13:00";
+    for (pattern, next) in [
+        ("*/60 * * * *", "2022-08-19 14:00"),
+        ("0 0 L * *", "2022-08-31 00:00"),
+        ("0 0 20W * ?", "2022-09-20 00:00"),
+        ("0 0 LW 12 *", "2022-12-30 00:00"),
+        ("0 0 * * Friday#2", "2022-09-09 00:00"),
+        ("0 0 * * friL", "2022-08-26 00:00"),
+        ("0 0 13 * +fri", "2023-01-13 00:00"),
+    ] {
+        assert_runs(pattern, "UTC", from, &[next]);
+    }
+    let rig = rig_at(from);
+    let task = rig.task("a").cron("CRON_TZ=Europe/Berlin 0 3 * * *").spawn(rig.quick()).unwrap();
+    assert_eq!(task.info().next_run, Some(utc("2022-08-20 01:00")));
+}
+
+#[test]
+fn a_pattern_that_can_hardly_be_meant_is_an_error_with_the_cause_and_the_remedy() {
+    let rig = Rig::new();
+    for (pattern, reason) in [
+        ("* /15 * * * *", r#"a blank inside a field; write "*/15""#),
+        ("0 3, 15 * * *", r#"write "3,15", not "3, 15""#),
+        ("0 9 * * mon - fri", "a blank inside a field"),
+        ("/15 * * * *", r#"has nothing before it; write "*/15""#),
+        ("*/90 * * * *", "the minute's step of 90 is beyond its range of 0-59"),
+        ("0 0-23/25 * * *", "use `every`"),
+        ("0 0 3 ? * 2", "where Sunday is 1, and in crontab Monday is 1; write the weekday's name"),
+        ("0 3 ? * 6#2", "is ambiguous"),
+        ("0 3 * * 5 #2", "could be a comment or a part of the weekday"),
+        ("0 22-2 * * *", r#"runs backwards, and ranges do not wrap; write "22-23,0-2""#),
+        ("0 3 * * fri-mon", r#"write "fri-sat,sun-mon""#),
+        ("0 3 * December-February *", r#"write "dec,jan-feb""#),
+        ("@every 5m", "use `every`"),
+        ("@nightly", "is no nickname; there are @hourly"),
+        ("0 3 * * * /usr/bin/backup", r#"followed by "/usr/bin/backup"; remove the command"#),
+        ("0 3 * * * root backup --all", r#"followed by "root backup --all""#),
+        ("0 3 * * * backup", "if it is a command, remove it"),
+        ("@daily backup.sh", r#"followed by "backup.sh""#),
+        ("0 0 0 * * mondy", r#"the weekday is "mondy", and takes 0-7 or sun-sat"#),
+        ("0 0 3 * * * 2031", "looks like a year"),
+        ("0 12 * * ? *", "looks like a year"),
+        ("CRON_TZ=Asia/Tokyo 0 3 * * *", r#"names the zone "Asia/Tokyo", but in_zone has "UTC""#),
+        ("# only a comment", "but found 0"),
+        (&"1,".repeat(9999), "over 4096 bytes"),
+    ] {
+        let error = rig.task("a").cron(pattern).in_zone("UTC").spawn(|_| Ok(())).unwrap_err();
+        assert!(error.to_string().contains(reason), "{error}");
+    }
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config { cases: 3000, ..support::seeded() })]
+
+    #[test]
+    fn no_text_makes_the_parser_panic(
+        pattern in r"((\*|\?|[0-9]{1,3}|[-,/#+@=\x22é]|L|W|mon|Sunday|jan|TZ|daily){1,3} ){0,8}",
+    ) {
+        let rig = Rig::with(Scheduler::builder().max_tasks(0));
+        let result = rig.task("a").cron(pattern).in_zone("UTC").spawn(|_| Ok(()));
+        assert!(matches!(result, Err(Error::Schedule(_) | Error::TooManyTasks { .. })));
+    }
+}
+
+#[test]
+fn a_fixed_time_in_a_gap_that_ends_the_next_day_runs_at_its_end() {
+    let runs = ["2027-03-28 01:00", "2027-04-04 00:30"];
+    assert_runs("30 23 * * 6", "America/Nuuk", "2027-03-27 12:00", &runs);
+    assert_runs("30 2 * * *", NEW_YORK, "2026-03-08 06:59:59", &["2026-03-08 07:00"]);
+    // Samoa left out the whole of 30 December.
+    assert_runs("0 12 30 12 *", "Pacific/Apia", "2011-12-01 00:00", &["2011-12-30 10:00"]);
+}
+
+#[test]
+fn a_pattern_that_matches_only_in_gaps_never_matches_and_one_that_is_rare_does() {
+    let rig = Rig::new();
+    let in_gaps = rig.task("a").cron("* * 2 8-14 3 */7").in_zone(NEW_YORK).spawn(|_| Ok(()));
+    assert!(matches!(in_gaps, Err(Error::Schedule(ScheduleError::NeverMatches(_)))));
+    let rare = rig.task("a").cron("0 0 29 2 +sun").in_zone(NEW_YORK);
+    rig.clock.set_wall(utc("2088-03-01 00:00"));
+    assert_eq!(rare.spawn(|_| Ok(())).unwrap().info().next_run, Some(utc("2128-02-29 05:00")));
 }
 
 #[test]
@@ -118,9 +211,6 @@ fn a_bad_schedule_is_an_error_that_names_the_value_and_the_cause() {
         refused(cron("* * *")).ends_with("expected 5 fields, or 6 with seconds first, but found 3")
     );
     assert!(refused(cron("0 25 * * *")).contains(r#"the hour is "25", and takes 0-23"#));
-    assert!(
-        refused(cron("0 0 0 * * monday")).contains(r#"the weekday is "monday", and takes 0-7"#)
-    );
     assert!(refused(cron("daily")).ends_with("but found 1"));
     assert!(refused(cron("@reboot")).contains("@reboot is not supported"));
     for bad in ["", "61 * * * *", "*/0 * * * *", "0 9, 17 * * *", "@reboot", "@often", "0 0 * * é"]
