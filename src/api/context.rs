@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::process::{Command, Output};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use super::Scheduler;
 use crate::cancel::CancelToken;
 use crate::pacing::{Paced, Pacer};
 use crate::runtime::Engine;
-use crate::schedule::plan::NextRunOverride;
+use crate::schedule::plan::{NextRunOverride, Plan};
 use crate::types::error::Cancelled;
 use crate::types::info::{StartReason, TaskId};
 use crate::types::name::Name;
@@ -133,7 +133,8 @@ impl Context {
         self.own_pacer().clone()
     }
 
-    /// Whether the task has been cancelled: by its handle, its id, its token or shutdown.
+    /// Whether the task has been cancelled: by its handle, its id, its token or shutdown. It is also
+    /// true once this try has reached its [`timeout`](crate::TaskBuilder::timeout).
     #[must_use]
     pub fn is_cancelled(&self) -> bool {
         self.own_pacer().is_cancelled()
@@ -141,6 +142,8 @@ impl Context {
 
     /// A token that is cancelled when this task is: a child of the one that it was added with.
     /// Cancelling it cancels the task, and nothing else but its own descendants.
+    ///
+    /// With a [`timeout`](crate::TaskBuilder::timeout), each try has a token and a [`pacer`](Self::pacer) of its own.
     #[must_use]
     pub fn cancel_token(&self) -> &CancelToken {
         self.own_pacer().token()
@@ -157,18 +160,24 @@ impl Context {
 
     /// Puts the series' next run `delay` after this one ends, with no jitter. An `every` grid
     /// restarts there; `cron` goes back to its pattern afterwards. A task with neither has no next
-    /// run.
+    /// run. It does not move a retry: the delay counts from the end of the run's last try.
     pub fn run_again_in(&self, delay: Duration) {
-        self.override_next_run(NextRunOverride::AgainIn(delay));
+        self.change_plan(|plan| plan.override_next_run(NextRunOverride::AgainIn(delay)));
     }
 
-    /// Ends the task when this try returns: there is no next run, and no retry.
+    /// Ends the task when this try returns: there is no next run, not even one that
+    /// [`run_now`](crate::TaskHandle::run_now) has queued, and no retry.
     ///
     /// If [`OnDuplicate::Keep`](crate::OnDuplicate::Keep) has already merged a trigger into the next
     /// run, that run still comes, and chooses for itself.
     pub fn stop(&self) {
         *self.deferral.lock() = Deferral::Overruled;
-        self.override_next_run(NextRunOverride::Stop);
+        self.change_plan(|plan| plan.override_next_run(NextRunOverride::Stop));
+    }
+
+    /// Makes this try the last of its run, for an error that trying again cannot cure. A series goes on.
+    pub fn no_retry(&self) {
+        self.change_plan(Plan::forgo_retry);
     }
 
     /// Says "not now": the same run comes due again `delay` after this try returns.
@@ -188,6 +197,13 @@ impl Context {
         if !matches!(*deferral, Deferral::Overruled) {
             *deferral = Deferral::By(delay);
         }
+    }
+
+    /// The time on the scheduler's wall clock, which in a test can be a [`ManualClock`](crate::ManualClock).
+    /// Store it for [`catch_up`](crate::TaskBuilder::catch_up).
+    #[must_use]
+    pub fn wall_time(&self) -> SystemTime {
+        self.scheduler.engine.env.clock.wall()
     }
 
     /// Why this run started when it did.
@@ -221,6 +237,10 @@ impl Context {
         &self.scheduler
     }
 
+    pub(crate) fn has_timed_out(&self) -> bool {
+        self.own_pacer().has_timed_out()
+    }
+
     /// The delay that the try has asked for, if that stands.
     #[inline]
     pub(crate) fn deferral(&mut self) -> Option<Duration> {
@@ -235,12 +255,13 @@ impl Context {
         self.pacer.get_or_init(|| {
             let engine = &self.scheduler.engine;
             let control = engine.lock().store.control(self.id.key);
-            Pacer::new(engine.pacing.clone(), control)
+            let keeper = Arc::downgrade(engine);
+            Pacer::new(engine.pacing.clone(), control, Some((keeper, self.id)))
         })
     }
 
-    fn override_next_run(&self, next_run: NextRunOverride) {
-        self.scheduler.engine.lock().store.override_next_run(self.id.key, next_run);
+    fn change_plan(&self, change: impl FnOnce(&mut Plan)) {
+        self.scheduler.engine.lock().store.change_plan(self.id.key, change);
     }
 }
 

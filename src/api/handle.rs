@@ -76,8 +76,8 @@ impl TaskHandle {
     }
 
     /// Holds the task until [`resume`](Self::resume): no run starts, even at `max_wait`, and a run in
-    /// progress blocks at its next [`checkpoint`](crate::Context::checkpoint). `until` and
-    /// `skip_if_late` still apply. Returns false if the task has finished or been cancelled.
+    /// progress blocks at its next [`checkpoint`](crate::Context::checkpoint). That run gives up its idle
+    /// turn meanwhile, but not a lane that it named. `until`, `skip_if_late` and `timeout` still apply. Returns false if the task has finished or been cancelled.
     pub fn pause(&self) -> bool {
         self.engine.lock().store.set_paused(self.id.key, true)
     }
@@ -91,8 +91,9 @@ impl TaskHandle {
     /// Makes the task due now, without waiting for idle. Its lane and a pause still hold it.
     ///
     /// Calls merge, and during a run of a series they queue one more. The run counts toward
-    /// [`times`](crate::TaskBuilder::times) and leaves the grid alone. Returns false if the task has
-    /// no run left to give.
+    /// [`times`](crate::TaskBuilder::times) and leaves the grid alone. If a retry or a deferred run is waiting, the
+    /// call brings that forward instead. Returns false if the task has no run left to give, and after
+    /// [`finish`](crate::Scheduler::finish).
     pub fn run_now(&self) -> bool {
         let mut state = self.engine.lock();
         let now = state.now();

@@ -192,7 +192,7 @@ impl Scheduler {
     /// A checkpoint for work on a thread of your own. It is cancelled by `cancel` and by shutdown.
     #[must_use]
     pub fn pacer(&self, cancel: &CancelToken) -> Pacer {
-        Pacer::new(self.engine.pacing.clone(), Arc::new(Control::new(cancel.clone())))
+        Pacer::new(self.engine.pacing.clone(), Arc::new(Control::new(cancel.clone())), None)
     }
 
     /// Limits all paced work together to `share` of the time, from 0 to 1, until the result is dropped. It is
@@ -274,6 +274,16 @@ impl Scheduler {
     /// is. It works after any cancel or shutdown.
     pub fn drain(&self, limit: Duration) -> bool {
         wait::drain(&self.engine.activity, Deadline::after(Instant::now(), limit))
+    }
+
+    /// Lets the runs in progress finish: it is [`drain`](Self::drain) for tasks. Returns whether they have all
+    /// ended within `limit`, in real time. Call [`shutdown`](Self::shutdown) next.
+    ///
+    /// Those runs are not cancelled, and neither requests nor throttles hold work back any more. From now on no
+    /// try starts, but for one that a run in progress waits for, and [`run_now`](TaskHandle::run_now) returns
+    /// false. So flush a debounce first. A run that is [paused](TaskHandle::pause) stays paused.
+    pub fn finish(&self, limit: Duration) -> bool {
+        self.engine.finish(Deadline::after(Instant::now(), limit))
     }
 
     /// Blocks until every task has finished, tasks added by tasks included, and joins the threads.

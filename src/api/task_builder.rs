@@ -12,7 +12,7 @@ use fastrand::Rng;
 use super::{Context, TaskHandle};
 use crate::cancel::CancelToken;
 use crate::runtime::Engine;
-use crate::schedule::options::{OnDuplicate, Repeat, Start, TaskOptions, WhenIdle};
+use crate::schedule::options::{LastRun, OnDuplicate, Repeat, Start, TaskOptions, WhenIdle};
 use crate::schedule::plan::Plan;
 use crate::schedule::retry::Retry;
 use crate::tasks::{self, NewJob, NewTask};
@@ -32,7 +32,8 @@ pub enum Repeating {}
 ///
 /// Options can be given in any order; of two of the same kind, the later counts. With none, the
 /// task is due now. Those that take one time, duration, count or policy also take an `Option` of
-/// one, where `None` changes nothing, so a schedule can be built from the fields of a request:
+/// one, where `None` changes nothing, so a schedule can be built from the fields of a request. The one exception
+/// is [`catch_up`](Self::catch_up).
 ///
 /// ```
 /// # use std::time::{Duration, SystemTime};
@@ -148,9 +149,23 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     /// Repeats the task on a crontab pattern, in the system's time zone or that of
     /// [`in_zone`](Self::in_zone). It needs the `cron` feature.
     ///
-    /// The fields are minute, hour, day, month and weekday (0 and 7 are Sunday), with an optional
-    /// field for seconds in front. Three-letter names in any case, and `@daily` and its kin, work
-    /// too.
+    /// The fields are minute, hour, day, month and weekday, with an optional field for seconds in front. This is
+    /// all that is accepted, in any letter case:
+    ///
+    /// | Write | For |
+    /// |---|---|
+    /// | `*`, `5`, `1-5`, `1,3,5` | any value, one, a range, a list |
+    /// | `*/15`, `0-30/10`, `5/20` | steps: over the whole field, over a range, or from a value on |
+    /// | `jan`, `January`, `mon`, `Monday` | months and weekdays, by three letters or more; 0 and 7 are Sunday |
+    /// | `L`, `15W`, `LW` | as the day: the month's last, the working day nearest the 15th, the last working day |
+    /// | `fri#2`, `friL`, `+fri` | as the weekday: the month's second Friday, its last, only if the day matches too |
+    /// | `?` | `*`, as the day or the weekday, unless the weekday is a number |
+    /// | `@hourly`, `@daily`, `@midnight`, `@weekly`, `@monthly`, `@yearly`, `@annually` | the whole pattern |
+    /// | `CRON_TZ=Europe/Berlin` or `TZ=Europe/Berlin` | in front, the zone |
+    /// | `# nightly` | behind, a comment |
+    ///
+    /// Quotes around the whole are ignored. As in crontab, if neither the day nor the weekday starts with `*`, it
+    /// is enough that one of them matches.
     ///
     /// On daylight-saving days, a pattern with no `*` in its time fields runs once: at the end of
     /// the gap, or on the first pass of the repeated hour. Other patterns skip the gap and run on
@@ -162,10 +177,24 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     }
 
     /// Reads the [`cron`](Self::cron) pattern in this IANA time zone, such as `"Europe/Berlin"`.
-    /// It needs the `cron` feature.
+    /// Any but `"UTC"` needs the system's time zone database. This needs the `cron` feature.
     #[cfg(feature = "cron")]
     pub fn in_zone(self, zone: impl Into<String>) -> Self {
         self.set(Some(zone.into()), |rare| &mut rare.repeat.zone)
+    }
+
+    /// Makes up for a slot that passed while the program was not running. `last_run` is the time of the last
+    /// run, which you have stored: see [`Context::wall_time`]. Here `None` means that there has been none.
+    ///
+    /// If there has been none, or a slot has passed since, one run is due now, and is held like any other.
+    /// Otherwise the task waits for its next slot, which with [`every`](Self::every) is one period after the last
+    /// run. The grid starts at the first run. A last run in the future counts as now, and so does a run in
+    /// progress of a [unique](Self::unique) namesake.
+    ///
+    /// It needs `every` or `cron`, and cannot be combined with `after` or `at`.
+    pub fn catch_up(self, last_run: impl Into<Option<SystemTime>>) -> Self {
+        let last_run = last_run.into().map_or(LastRun::Never, LastRun::At);
+        self.set(Some(last_run), |rare| &mut rare.repeat.catch_up)
     }
 
     /// Ends the series after this many runs. Skips and retries do not count.
@@ -175,12 +204,15 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
 
     /// Lets nothing start after `time` on the wall clock: not a run at `max_wait`, and not a retry. The
     /// task ends as soon as it has no run left before then.
+    ///
+    /// A run that is due no later than `time`, and that nothing holds, starts even if its worker wakes up to
+    /// 100 ms late.
     pub fn until(self, time: impl Into<Option<SystemTime>>) -> Self {
         self.set(time.into(), |rare| &mut rare.options.until)
     }
 
     /// Delays each slot by a random time of up to `spread`, but never as far as the next slot or
-    /// past [`until`](Self::until).
+    /// past [`until`](Self::until). It also delays each retry, by up to `spread` or its own delay, whichever is less.
     pub fn jitter(self, spread: impl Into<Option<Duration>>) -> Self {
         self.set(spread.into(), |rare| &mut rare.options.jitter)
     }
@@ -212,6 +244,21 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
     /// in an overrun.
     pub fn retry(self, policy: impl Into<Option<Retry>>) -> TaskBuilder<'a, Repeating> {
         self.set(policy.into(), |rare| &mut rare.options.retry).repeating()
+    }
+
+    /// Cancels a try this long after it started, pauses included. The try sees that at its next checkpoint, as it
+    /// would any cancel.
+    ///
+    /// If it then returns an error it has [failed](crate::Outcome::Failed), with a text that names the limit.
+    /// [`retry`](Self::retry) applies, and a series goes on.
+    pub fn timeout(self, limit: impl Into<Option<Duration>>) -> Self {
+        self.set(limit.into(), |rare| &mut rare.options.timeout)
+    }
+
+    /// Bounds a debounce: the run is due at most this long after the oldest trigger that it stands for, however
+    /// often it is replaced. It needs [`unique`](Self::unique) with [`OnDuplicate::Replace`].
+    pub fn max_delay(self, limit: impl Into<Option<Duration>>) -> Self {
+        self.set(limit.into(), |rare| &mut rare.options.max_delay)
     }
 
     /// Makes the task the only one of its name with a run to come, and lets
@@ -256,9 +303,12 @@ fn resolve(
     rare: Option<Box<RareOptions>>,
 ) -> Result<(Moment, Option<Box<Plan>>), Error> {
     let now = engine.env.clock.read();
-    let Some(RareOptions { repeat, options }) = rare.map(|rare| *rare) else {
+    let Some(RareOptions { repeat, mut options }) = rare.map(|rare| *rare) else {
         return Ok((now.pin_if_past(start.slot(now)?.unwrap_or(Moment::Mono(now.mono))), None));
     };
+    options.catches_up = repeat.catch_up.is_some();
+    // It must not reach as far as the next slot.
+    options.tolerance = engine.env.clock.tolerance().min(repeat.every.unwrap_or(Duration::MAX) / 2);
     let (cadence, first) = repeat.resolve(start, now)?;
     options.check(&cadence, first, now)?;
     // `Rng::new` would draw on the application's generator, and so shift its sequence.

@@ -8,7 +8,7 @@ use crate::util::event_count::EventCount;
 use crate::util::sync::AtomicBool;
 use crate::util::time::Time;
 
-/// Cancel, pause and `run_now`, as one task or one pacer sees them.
+/// Cancel, pause, `run_now` and `timeout`, as one task or one pacer sees them.
 ///
 /// Each flag is stored with `Release` and loaded with `Acquire`, so a thread that sees it also sees what
 /// its setter did before.
@@ -19,12 +19,14 @@ pub(crate) struct Control {
     paused: AtomicBool,
     /// Ends the wait for idle of a task from `schedule`.
     run_now: AtomicBool,
+    /// Set before the token is cancelled, if it is `timeout` that cancels it.
+    timed_out: AtomicBool,
 }
 
 impl Control {
     pub(crate) fn new(token: CancelToken) -> Self {
-        let (paused, run_now) = (AtomicBool::new(false), AtomicBool::new(false));
-        Self { token, event: EventCount::default(), paused, run_now }
+        let [paused, run_now, timed_out] = [false; 3].map(AtomicBool::new);
+        Self { token, event: EventCount::default(), paused, run_now, timed_out }
     }
 
     #[inline]
@@ -44,6 +46,14 @@ impl Control {
     pub(crate) fn set_run_now(&self) {
         self.run_now.store(true, Release);
         self.event.notify_all();
+    }
+
+    pub(crate) fn is_timed_out(&self) -> bool {
+        self.timed_out.load(Acquire)
+    }
+
+    pub(crate) fn set_timed_out(&self) {
+        self.timed_out.store(true, Release);
     }
 
     /// Blocks until the task is resumed or cancelled.

@@ -21,6 +21,9 @@ const WALL_CHECK: Duration = Duration::from_secs(4);
 /// How long one reading of the wall clock serves for.
 const WALL_FRESH: Duration = Duration::from_micros(20);
 
+/// See [`Clock::tolerance`].
+const TOLERANCE: Duration = Duration::from_millis(2);
+
 #[derive(Clone)]
 pub(crate) enum Clock {
     System { origin: Instant },
@@ -87,6 +90,21 @@ impl Clock {
             return *recent;
         }
         Now { mono, wall: recent.wall_of(Moment::Mono(mono)).min(Wall::LAST) }
+    }
+
+    pub(crate) fn wall(&self) -> SystemTime {
+        match self {
+            Self::System { .. } => SystemTime::now(),
+            Self::Manual(timeline) => timeline.read().1,
+        }
+    }
+
+    /// How far apart two readings can be that a program takes for the same moment.
+    pub(crate) fn tolerance(&self) -> Duration {
+        match self {
+            Self::System { .. } => TOLERANCE,
+            Self::Manual(_) => Duration::ZERO,
+        }
     }
 
     /// The longest that a thread may sleep towards a wall-clock deadline.

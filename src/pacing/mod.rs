@@ -26,6 +26,7 @@ pub(crate) use controller::{LONGEST_QUIET, Policy};
 use local::{Local, Step};
 pub use paced::Paced;
 pub use pacer::Pacer;
+pub(crate) use pacer::TurnKeeper;
 use state::{Locked, State};
 pub use throttle::Throttle;
 
@@ -93,6 +94,11 @@ impl Pacing {
         if self.backlog_from.load(Relaxed) != from.nanos() {
             self.backlog_from.store(from.nanos(), Relaxed);
         }
+    }
+
+    /// From now on neither requests nor throttles hold work back.
+    pub(crate) fn stop(&self) {
+        self.change_rules(Controller::stop_pacing);
     }
 
     fn change_rules(&self, change: impl FnOnce(&mut Controller)) {

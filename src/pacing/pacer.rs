@@ -1,15 +1,16 @@
 //! The public handle for giving way.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::controller::TaskKey;
 use super::{OnHold, Pacing};
 use crate::cancel::{CancelToken, Control};
 use crate::types::error::Cancelled;
+use crate::types::info::TaskId;
 use crate::util::event_count::EventCount;
 
 /// Makes work give way to requests, on any thread.
@@ -43,14 +44,25 @@ struct Inner {
     pacing: Arc<Pacing>,
     control: Arc<Control>,
     task: TaskKey,
+    /// For the pacer of a run.
+    run: Option<(Weak<dyn TurnKeeper>, TaskId)>,
     /// Whether the controller has heard of the task. The `Arc` orders this before the drop that reads it.
     is_known: AtomicBool,
 }
 
+/// Lets other runs have the idle turn of one that is paused.
+pub(crate) trait TurnKeeper: Send + Sync {
+    fn without_turn(self: Arc<Self>, run: TaskId, wait: &dyn Fn());
+}
+
 impl Pacer {
-    pub(crate) fn new(pacing: Arc<Pacing>, control: Arc<Control>) -> Self {
+    pub(crate) fn new(
+        pacing: Arc<Pacing>,
+        control: Arc<Control>,
+        run: Option<(Weak<dyn TurnKeeper>, TaskId)>,
+    ) -> Self {
         let task = TaskKey(pacing.next_key());
-        Self(Arc::new(Inner { pacing, control, task, is_known: AtomicBool::new(false) }))
+        Self(Arc::new(Inner { pacing, control, task, run, is_known: AtomicBool::new(false) }))
     }
 
     /// Offers the core to other threads, then pauses for as long as that helps a request.
@@ -83,7 +95,7 @@ impl Pacer {
         loop {
             if control.is_paused() {
                 pacing.end_step();
-                control.wait_while_paused(&pacing.env);
+                self.wait_while_paused();
                 self.check()?;
             }
             self.consult(OnHold::Pause(self.token()));
@@ -161,6 +173,19 @@ impl Pacer {
     fn peek(&self, on_hold: OnHold<'_>) -> bool {
         let Inner { pacing, control, task, .. } = &*self.0;
         control.is_paused() || !(pacing.use_permit(*task) || self.consult(on_hold))
+    }
+
+    pub(crate) fn has_timed_out(&self) -> bool {
+        self.0.control.is_timed_out()
+    }
+
+    fn wait_while_paused(&self) {
+        let Inner { pacing, control, run, .. } = &*self.0;
+        let wait = || control.wait_while_paused(&pacing.env);
+        match run.as_ref().and_then(|(keeper, id)| Some((keeper.upgrade()?, *id))) {
+            Some((keeper, id)) => keeper.without_turn(id, &wait),
+            None => wait(),
+        }
     }
 
     /// Returns whether the thread may go on.

@@ -50,23 +50,21 @@ impl Engine {
         new: NewTask<'_>,
     ) -> Result<TaskId, Error> {
         let mut state = self.lock();
-        let unique = new.plan.as_ref().and_then(|plan| plan.options.unique);
-        if new.plan.is_some() {
-            // The plan was made by the present wall clock, so the store must learn of any step up to now.
-            let now = state.now();
-            if unique == Some(OnDuplicate::Keep)
-                && !cancel.is_cancelled()
-                && let Some(duplicate) = state.store.merge(&new.name, now)
-            {
-                return Ok(state.store.add_handle(duplicate));
-            }
+        // A plan is made by the present wall clock, so the store must learn of any step up to now.
+        let now = new.plan.is_some().then(|| state.now());
+        let unique = new.plan.as_ref().and_then(|plan| plan.options.unique).zip(now);
+        if let Some((OnDuplicate::Keep, now)) = unique
+            && !cancel.is_cancelled()
+            && let Some(duplicate) = state.store.merge(&new.name, now)
+        {
+            return Ok(state.store.add_handle(duplicate));
         }
-        let replaces = unique == Some(OnDuplicate::Replace);
+        let replaces = matches!(unique, Some((OnDuplicate::Replace, _)));
         let leaving = usize::from(replaces && state.store.has_waiting(&new.name));
         let group = state.join_group(cancel, |state| state.prepare_timer(leaving))?;
         let id = state.store.add(new, Runner::Worker, group);
-        if replaces {
-            let replaced = state.store.replace(id.key);
+        if let Some((_, now)) = unique {
+            let replaced = state.store.meet_namesakes(id.key, now);
             drop(state);
             self.tear_down_all(replaced);
         }

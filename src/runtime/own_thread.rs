@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Engine;
+use super::wait::Awaited;
 use crate::cancel::Control;
 use crate::load::wait::wait_for_idle;
 use crate::tasks::Work;
 use crate::types::info::TaskId;
+use crate::util::event_count::Deadline;
 use crate::util::time::Time;
 
 pub(super) struct OwnThread {
@@ -23,6 +25,11 @@ impl OwnThread {
         let Self { id, control, quiet, max_deadline } = self;
         while let Ok(reason) = wait_for_idle(&engine.activity, &control, quiet, max_deadline) {
             let mut state = engine.lock();
+            if state.store.is_finishing && state.store.is_uncancelled(id) && !state.is_needed(id) {
+                drop(state);
+                engine.wait_for(Awaited::NeedFor(id), Deadline::NONE);
+                continue;
+            }
             let now = state.now();
             let claim = state.store.claim_on_own_thread(id, reason, now);
             let is_paused = control.is_paused();

@@ -1,6 +1,7 @@
 //! One run of a task, and the end of a task: the same whichever way it was added.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::scope::{self, Inside};
 use super::wait::Awaited;
@@ -40,14 +41,14 @@ impl Engine {
     }
 
     fn call(self: &Arc<Self>, claim: Claim) -> TryResult {
-        let Claim { id, name, job, reason, attempt, started } = claim;
+        let Claim { id, name, job, reason, attempt, timeout, started } = claim;
         let _inside = Inside::enter(id);
-        let outer_run = scope::set_run(Some(id.key));
+        let outer_run = scope::set_run(Some(id));
         self.env.clock.now_running(&name);
 
         let mut context = Context::new(self.clone(), id, name, reason, attempt);
         let (returned, job) = job.call(&context);
-        let end = judge(returned, &mut context, job.is_some());
+        let end = judge(returned, &mut context, timeout, job.is_some());
         log_end(context.name(), &end);
         scope::set_run(outer_run);
         TryResult { key: id.key, attempt, started, end, job }
@@ -108,15 +109,27 @@ impl Locked<'_> {
 
 /// What a try comes to, by what its closure returned and what it asked of its context.
 #[inline]
-fn judge(returned: Returned, context: &mut Context, can_be_called_again: bool) -> TryEnd {
+fn judge(
+    returned: Returned,
+    context: &mut Context,
+    timeout: Option<Duration>,
+    can_be_called_again: bool,
+) -> TryEnd {
     let error = match returned {
         Ok(result) => result.err().map(contain::describe),
         Err(message) => return TryEnd::Finished(OutcomeKind::Panicked, Some(message)),
     };
+    let exceeded = timeout.filter(|_| context.has_timed_out());
+    if let Some((limit, error)) = exceeded.zip(error.as_ref()) {
+        let error = format!("timed out after {limit:?}: {error}");
+        return TryEnd::Finished(OutcomeKind::Failed, Some(error));
+    }
     match (context.deferral(), error) {
         (None, None) => TryEnd::Finished(OutcomeKind::Completed, None),
         // Any error counts, since a wrapper such as anyhow's would hide that it is `Cancelled`.
-        (_, error) if context.is_cancelled() => TryEnd::Finished(OutcomeKind::Cancelled, error),
+        (_, error) if exceeded.is_none() && context.is_cancelled() => {
+            TryEnd::Finished(OutcomeKind::Cancelled, error)
+        }
         (None, error) => TryEnd::Finished(OutcomeKind::Failed, error),
         (Some(delay), _) if can_be_called_again => TryEnd::Deferred(delay),
         (Some(_), _) => TryEnd::Finished(OutcomeKind::Failed, Some(CANNOT_DEFER.to_owned())),

@@ -10,15 +10,14 @@ use super::Engine;
 use super::pool::WorkerId;
 use crate::types::info::TaskId;
 use crate::util::sync::thread_local;
-use crate::util::table::Key;
 
 #[derive(Default)]
 struct Here {
     /// The scheduler that started this thread.
     owner: Weak<Engine>,
     worker: Option<WorkerId>,
-    /// The owner's task that this thread is running, unless that has released its idle turn.
-    run: Option<Key>,
+    /// The owner's task that this thread is running.
+    run: Option<TaskId>,
     /// The tasks whose closures are being called or dropped, outermost first.
     tasks: Vec<TaskId>,
 }
@@ -80,8 +79,12 @@ pub(super) fn worker() -> Option<WorkerId> {
     with(|here| here.worker)?
 }
 
+pub(super) fn run() -> Option<TaskId> {
+    with(|here| here.run)?
+}
+
 /// Returns the previous run.
 #[inline]
-pub(super) fn set_run(run: Option<Key>) -> Option<Key> {
+pub(super) fn set_run(run: Option<TaskId>) -> Option<TaskId> {
     with(|here| std::mem::replace(&mut here.run, run))?
 }

@@ -1,4 +1,4 @@
-//! Joining everything, and shutting down.
+//! Letting runs finish, joining everything, and shutting down.
 
 use std::mem;
 use std::sync::Arc;
@@ -43,6 +43,14 @@ impl Engine {
         }
     }
 
+    /// Starts no more tries, stops pacing, and waits for the runs in progress.
+    pub(crate) fn finish(self: &Arc<Self>, limit: Deadline) -> bool {
+        self.lock().store.is_finishing = true;
+        self.pacing.stop();
+        let is_inside = !self.own_tasks_in_scope().is_empty();
+        self.wait_for(if is_inside { Awaited::OtherRuns } else { Awaited::Runs }, limit)
+    }
+
     /// Cancels every task and pacer, and joins.
     pub(crate) fn shutdown(self: &Arc<Self>) {
         if scope::is_too_deep() && self.lock().store.is_shut_down {
@@ -80,7 +88,7 @@ impl Engine {
 
         let mut state = self.lock();
         state.has_timed_out = true;
-        let mut excused = state.waits.excused();
+        let mut excused = state.waits.excused(Awaited::OtherTasks);
         drop(state);
         excused.extend(scope::tasks());
         let running = self.scan(|store, key, _| {

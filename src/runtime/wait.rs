@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use super::pool::Admission;
 use super::{Engine, Locked, scope};
-use crate::schedule::requirements::Permits;
-use crate::tasks::{Choice, Poll};
+use crate::pacing::TurnKeeper;
+use crate::tasks::{Choice, Poll, Released};
 use crate::types::info::{Outcome, TaskId};
+use crate::types::stats::Stats;
 use crate::util::event_count::{Deadline, EventCount, Listener};
-use crate::util::table::Key;
 use crate::{clock, pacing};
 
 /// In a *chain* of waits, A waits for B, which waits for C. If the last task of the latest chain is due within
@@ -25,10 +25,16 @@ const SOON: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Awaited {
     Task(TaskId),
-    /// All tasks but the [excused](Waits::excused) ones. This is what `wait` means inside a task.
+    /// The runs in progress.
+    Runs,
+    /// Those, but for the [excused](Waits::excused) ones. This is what `finish` means inside a task.
+    OtherRuns,
+    /// All tasks but the excused ones. This is what `wait` means inside a task.
     OtherTasks,
     /// All tasks, and the bodies of all threads.
     Threads,
+    /// After `finish`, for a run to wait for this task from `schedule`, or for its cancel.
+    NeedFor(TaskId),
 }
 
 /// Who is waiting, and for what.
@@ -65,16 +71,16 @@ impl Waits {
         self.waiters.values().for_each(|waiters| waiters.event.notify_all());
     }
 
-    /// The tasks that wait for [`Awaited::OtherTasks`], directly or through other tasks. They cannot wait
-    /// for each other.
-    pub(super) fn excused(&self) -> BTreeSet<TaskId> {
+    /// The tasks that such a wait must leave out, because they wait for the same or for all other tasks,
+    /// directly or through others.
+    pub(super) fn excused(&self, wait: Awaited) -> BTreeSet<TaskId> {
         let mut excused = BTreeSet::new();
         loop {
             let known = excused.len();
             for &(task, awaited) in &self.stuck {
                 let is_excused = match awaited {
                     Awaited::Task(other) => excused.contains(&other),
-                    Awaited::OtherTasks | Awaited::Threads => true,
+                    other => other == wait || other == Awaited::OtherTasks,
                 };
                 if is_excused {
                     excused.insert(task);
@@ -109,25 +115,45 @@ impl Waits {
 }
 
 impl Locked<'_> {
-    /// Wakes those who wait for all tasks, if their wait is over. A task's own waiters are notified as it
-    /// is closed.
+    /// Wakes those whose wait is over. The waiters for one task are left out, and notified as it is
+    /// closed.
     #[inline]
     pub(super) fn notify_waits(&self) {
         if self.waits.waiters.is_empty() {
             return;
         }
-        for awaited in [Awaited::OtherTasks, Awaited::Threads] {
-            if self.waits.waiters.contains_key(&awaited) && self.is_over(awaited) {
-                self.waits.notify(awaited);
+        for (&awaited, entry) in self.waits.waiters.range(Awaited::Runs..) {
+            if self.is_over(awaited) {
+                entry.event.notify_all();
             }
         }
+    }
+
+    /// The runs that may start after `finish`: those that a run in progress waits for.
+    #[cold]
+    pub(super) fn runs_to_finish_with(&self) -> Choice {
+        if self.waits.waiters.contains_key(&Awaited::OtherTasks) {
+            return Choice::Any;
+        }
+        let awaited = self.waits.waiters.iter().filter_map(|(awaited, entry)| match awaited {
+            Awaited::Task(id) if entry.latest_from_task.is_some() => Some(*id),
+            _ => None,
+        });
+        Choice::Exactly(awaited.collect())
+    }
+
+    /// Whether `finish` lets this task start.
+    pub(super) fn is_needed(&self, id: TaskId) -> bool {
+        let waiters = &self.waits.waiters;
+        waiters.get(&Awaited::Task(id)).is_some_and(|entry| entry.latest_from_task.is_some())
+            || waiters.contains_key(&Awaited::OtherTasks)
     }
 
     /// The runs that may start once too many workers are blocked to start any.
     #[cold]
     pub(super) fn awaited_runs(&self, admission: Admission) -> Choice {
         if self.waits.waiters.contains_key(&Awaited::OtherTasks) {
-            let excused = self.waits.excused();
+            let excused = self.waits.excused(Awaited::OtherTasks);
             if self.pool.blocked_tasks().all(|task| excused.contains(&task)) {
                 return Choice::Any; // No blocked worker can go on until every other task has run.
             }
@@ -145,18 +171,21 @@ impl Locked<'_> {
                 break;
             }
         }
-        Choice::Only(tasks)
+        Choice::Awaited(tasks)
     }
 
     fn is_over(&self, awaited: Awaited) -> bool {
-        let live = self.store.stats.live;
+        let Stats { live, running, .. } = self.store.stats;
+        // The first comparison only spares the work of the second.
+        let are_excused =
+            |count| count <= self.waits.stuck.len() && count <= self.waits.excused(awaited).len();
         match awaited {
             Awaited::Task(id) => !self.store.is_live(id),
-            // The first comparison only spares the work of the second.
-            Awaited::OtherTasks => {
-                live <= self.waits.stuck.len() && live <= self.waits.excused().len()
-            }
+            Awaited::Runs => running == 0,
+            Awaited::OtherRuns => are_excused(running),
+            Awaited::OtherTasks => are_excused(live),
             Awaited::Threads => live == 0 && self.threads.running() == 0,
+            Awaited::NeedFor(id) => self.is_needed(id) || !self.store.is_uncancelled(id),
         }
     }
 }
@@ -190,7 +219,9 @@ impl Engine {
             }
             let refused_until = state.threads.refused_until();
             drop(state);
-            released_turn.get_or_insert_with(ReleasedTurn::new);
+            released_turn.get_or_insert_with(|| {
+                scope::owner().zip(scope::run()).map(|(engine, run)| ReleasedTurn::new(engine, run))
+            });
             let has_worked = refused_until.is_some() && may_run_tasks && self.run_awaited(awaited);
             if !has_worked {
                 sleep_as_blocked(&listener, limit.min(refused_until.unwrap_or(Deadline::NONE)));
@@ -212,8 +243,9 @@ impl Engine {
     /// is none to do now.
     fn run_awaited(self: &Arc<Self>, awaited: Awaited) -> bool {
         let choice = match awaited {
-            Awaited::Task(id) => Choice::Only(vec![id]),
-            Awaited::OtherTasks | Awaited::Threads => Choice::Any,
+            Awaited::Task(id) => Choice::Awaited(vec![id]),
+            Awaited::OtherTasks => Choice::Any,
+            _ => return false,
         };
         let mut state = self.lock();
         let now = state.now();
@@ -239,24 +271,27 @@ fn sleep_as_blocked(listener: &Listener, limit: Deadline) {
     engine.lock().pool.set_wait(worker, None);
 }
 
-/// The idle turn of the calling thread's run, if it has one, which others can use until this is dropped.
-struct ReleasedTurn(Option<(Arc<Engine>, Key, Permits)>);
+/// The idle turn of a run, if it has one, which others can use until this is dropped.
+struct ReleasedTurn(Arc<Engine>, Option<Released>);
 
 impl ReleasedTurn {
-    fn new() -> Self {
-        let run = scope::set_run(None); // So that a wait within this one releases nothing more.
-        Self(scope::owner().zip(run).map(|(engine, run)| {
-            let permits = engine.lock().store.release_turn(run);
-            (engine, run, permits)
-        }))
+    fn new(engine: Arc<Engine>, run: TaskId) -> Self {
+        let released = engine.lock().store.release_turn(run);
+        Self(engine, released)
     }
 }
 
 impl Drop for ReleasedTurn {
     fn drop(&mut self) {
-        if let Some((engine, run, permits)) = self.0.take() {
-            engine.lock().store.retake_turn(permits);
-            scope::set_run(Some(run));
+        if let Some(released) = self.1 {
+            self.0.lock().store.retake_turn(released);
         }
+    }
+}
+
+impl TurnKeeper for Engine {
+    fn without_turn(self: Arc<Self>, run: TaskId, wait: &dyn Fn()) {
+        let _released = ReleasedTurn::new(self, run);
+        wait();
     }
 }

@@ -27,12 +27,15 @@ fn work(engine: &Arc<Engine>) {
         let rest = if state.pool.finds_batch(&worker) {
             state.pool.step_back(&worker, now.mono)
         } else {
-            let choice = state.choice();
-            match choice.as_ref().map_or(Poll::Nothing, |choice| state.poll(choice, now)) {
+            let choice = state.choice(state.pool.admission());
+            match state.poll(&choice, now) {
                 Poll::Work(work) => {
                     state.pool.begin_work(&mut worker, work.task());
                     drop(state);
                     (state, now) = engine.perform(work);
+                    if state.pool.admission() != Admission::Any {
+                        state.store.no_worker_until = now.mono;
+                    }
                     state.pool.end_work(&worker);
                     // A lowered priority cannot be raised again, and the next run must not inherit it.
                     if spawner::is_lowered() && state.find_successor() {
@@ -47,8 +50,7 @@ fn work(engine: &Arc<Engine>) {
                 }
                 Poll::Again => state.pool.step_back(&worker, now.mono),
                 Poll::Nothing => {
-                    let outlook = choice.map_or(Outlook::NEVER, |it| state.store.outlook(&it));
-                    let demand = state.demand();
+                    let (outlook, demand) = (state.store.outlook(&choice), state.demand());
                     state.pool.rest(&mut worker, now.mono, outlook, demand)
                 }
             }
@@ -107,10 +109,8 @@ impl Locked<'_> {
         };
         self.engine.pacing.set_backlog(backlog);
 
-        if !self.pool.is_about_to_poll()
-            && let Some(choice) = self.choice_under(admission)
-        {
-            let outlook = self.store.outlook(&choice);
+        if !self.pool.is_about_to_poll() {
+            let outlook = self.store.outlook(&self.choice(admission));
             if !self.pool.wake_worker(outlook) && self.threads.refused_until().is_none() {
                 self.spawn_worker_or_alert_waits();
             }
@@ -138,19 +138,15 @@ impl Locked<'_> {
         self.store.poll(choice, now, traffic)
     }
 
-    /// Which runs a worker may start now, if any.
+    /// Which runs a worker may start now.
     #[inline]
-    fn choice(&self) -> Option<Choice> {
-        self.choice_under(self.pool.admission())
-    }
-
-    #[inline]
-    fn choice_under(&self, admission: Admission) -> Option<Choice> {
+    fn choice(&self, admission: Admission) -> Choice {
         match admission {
-            _ if self.store.is_shut_down => None,
-            Admission::Any => Some(Choice::Any),
-            Admission::Awaited | Admission::OneChain => Some(self.awaited_runs(admission)),
-            Admission::None => None,
+            Admission::None => Choice::NoRun,
+            _ if self.store.is_shut_down => Choice::NoRun,
+            _ if self.store.is_finishing => self.runs_to_finish_with(),
+            Admission::Any => Choice::Any,
+            Admission::Awaited | Admission::OneChain => self.awaited_runs(admission),
         }
     }
 

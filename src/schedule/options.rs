@@ -15,8 +15,19 @@ use crate::util::time::{Moment, Now, Wall};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum OnDuplicate {
     /// Keep that task, drop the new closure and return the old task's handle: triggers merge.
+    ///
+    /// The trigger shares that task's fate. If the task is cancelled, by its own token too, or its run is
+    /// skipped or fails, nothing runs for the trigger. The new options and token are not used.
     Keep,
-    /// Take away that task's runs to come, and add the new task: a debounce.
+    /// Take away that task's runs to come, and add the new task: a debounce, or a schedule that is reloaded.
+    ///
+    /// Nothing that is owed is forgotten, along any chain of replacements:
+    ///
+    /// - If the old run had come due, the new one's `max_wait` counts from then. It still never starts before
+    ///   it is due itself.
+    /// - A new series takes over a run that had come due, or that waits for a retry or was deferred. It keeps
+    ///   its own slots.
+    /// - If the old task was paused, so is the new one. Resuming that also resumes the old task's run.
     Replace,
 }
 
@@ -38,10 +49,17 @@ pub(crate) struct Start {
 pub(crate) struct Repeat {
     pub(crate) every: Option<Duration>,
     pub(crate) fixed_delay: bool,
+    pub(crate) catch_up: Option<LastRun>,
     #[cfg(feature = "cron")]
     pub(crate) cron: Option<String>,
     #[cfg(feature = "cron")]
     pub(crate) zone: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum LastRun {
+    Never,
+    At(SystemTime),
 }
 
 /// The options that stay with a task for its whole life.
@@ -55,6 +73,12 @@ pub(crate) struct TaskOptions {
     pub(crate) lane: Option<Name>,
     pub(crate) retry: Option<Retry>,
     pub(crate) unique: Option<OnDuplicate>,
+    pub(crate) max_delay: Option<Duration>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) catches_up: bool,
+    /// A time that is this much after `until` or `skip_if_late` counts as on it. The real clock moves on
+    /// between the user's reading of it and ours, and no worker wakes on the instant.
+    pub(crate) tolerance: Duration,
 }
 
 impl Start {
@@ -66,6 +90,15 @@ impl Start {
             (None, at) => Ok(at.map(|at| Moment::Wall(Wall::new(at)))),
         }
     }
+
+    /// Refuses `after` and `at`, for an option that sets the first run itself.
+    fn exclude(self, option: &'static str) -> Result<(), ScheduleError> {
+        match self {
+            Self { after: Some(_), .. } => Err(ScheduleError::Clash(option, "after")),
+            Self { at: Some(_), .. } => Err(ScheduleError::Clash(option, "at")),
+            Self { .. } => Ok(()),
+        }
+    }
 }
 
 impl Repeat {
@@ -75,6 +108,23 @@ impl Repeat {
         start: Start,
         now: Now,
     ) -> Result<(Cadence, Moment), ScheduleError> {
+        let (cadence, usual_first) = self.cadence(start, now)?;
+        let Some(last_run) = self.catch_up else {
+            return Ok((cadence, start.slot(now)?.unwrap_or(usual_first)));
+        };
+        start.exclude("catch_up")?;
+        let next = match (&cadence, last_run) {
+            (Cadence::Once, _) => return Err(ScheduleError::CatchUpWithoutPeriod),
+            (_, LastRun::Never) => None,
+            (_, LastRun::At(time)) => cadence.after_run_at(Wall::new(time).min(now.wall), now),
+        };
+        let to_come = next.filter(|&next| now.since(next).is_none());
+        Ok((cadence, to_come.unwrap_or(Moment::Mono(now.mono))))
+    }
+
+    /// The cadence, and its first slot if no option sets that.
+    #[cfg_attr(not(feature = "cron"), expect(unused_variables))]
+    fn cadence(&self, start: Start, now: Now) -> Result<(Cadence, Moment), ScheduleError> {
         let cadence = match (self.every, self.fixed_delay) {
             (None, false) => Cadence::Once,
             (None, true) => return Err(ScheduleError::Needs("fixed_delay", "every")),
@@ -83,23 +133,19 @@ impl Repeat {
             (Some(period), true) => Cadence::FixedDelay(period),
         };
         #[cfg(feature = "cron")]
-        if let Some(pattern) = self.cron {
-            let rivals = [
-                ("every", self.every.is_some()),
-                ("after", start.after.is_some()),
-                ("at", start.at.is_some()),
-            ];
-            if let Some((rival, _)) = rivals.into_iter().find(|&(_, given)| given) {
-                return Err(ScheduleError::Clash("cron", rival));
+        if let Some(pattern) = &self.cron {
+            if self.every.is_some() {
+                return Err(ScheduleError::Clash("cron", "every"));
             }
-            let cron = Cron::new(&pattern, self.zone.as_deref())?;
-            let first = cron.after(now.wall).ok_or(ScheduleError::NeverMatches(pattern))?;
+            start.exclude("cron")?;
+            let cron = Cron::new(pattern, self.zone.as_deref())?;
+            let first =
+                cron.after(now.wall).ok_or_else(|| ScheduleError::NeverMatches(pattern.clone()))?;
             return Ok((Cadence::Cron(Box::new(cron)), Moment::Wall(first)));
         } else if self.zone.is_some() {
             return Err(ScheduleError::Needs("in_zone", "cron"));
         }
-        let after_one_period = Moment::Mono(now.mono + self.every.unwrap_or_default());
-        Ok((cadence, start.slot(now)?.unwrap_or(after_one_period)))
+        Ok((cadence, Moment::Mono(now.mono + self.every.unwrap_or_default())))
     }
 }
 
@@ -107,6 +153,19 @@ impl TaskOptions {
     /// The last time at which a run may start.
     pub(crate) fn end(&self) -> Wall {
         self.until.map_or(Wall::NEVER, Wall::new)
+    }
+
+    /// Whether `moment` is no later than `until`.
+    pub(crate) fn allows(&self, moment: Moment, now: Now) -> bool {
+        match moment {
+            Moment::Wall(wall) => wall <= self.end(),
+            Moment::Mono(_) => now.wall_of(moment) <= self.end() + self.tolerance,
+        }
+    }
+
+    /// Whether a run that is due at `moment` can start before `until` has passed.
+    pub(crate) fn may_start_at(&self, moment: Moment, now: Now) -> bool {
+        self.allows(moment, now) && self.allows(Moment::Mono(now.mono), now)
     }
 
     pub(crate) fn check(
@@ -122,10 +181,15 @@ impl TaskOptions {
             }
             _ => {}
         }
-        let first = now.wall_of(first).max(now.wall);
-        if let Some(until) = self.until.filter(|_| self.end() < first) {
-            let early = first.since(self.end());
+        if let Some(until) = self.until.filter(|_| !self.may_start_at(first, now)) {
+            let early = now.wall_of(first).max(now.wall).since(self.end());
             return Err(ScheduleError::UntilBeforeFirstRun { until, early });
+        }
+        if let Some(limit) = self.max_delay.filter(|_| self.unique != Some(OnDuplicate::Replace)) {
+            return Err(ScheduleError::MaxDelayWithoutReplace(limit));
+        }
+        if self.timeout == Some(Duration::ZERO) {
+            return Err(ScheduleError::ZeroTimeout);
         }
         self.retry.map_or(Ok(()), Retry::check)
     }

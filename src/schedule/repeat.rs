@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[cfg(feature = "cron")]
 use super::cron::Cron;
-use crate::util::time::{Moment, Now, TICK};
+use crate::util::time::{Moment, Now, TICK, Wall};
 
 #[derive(Debug)]
 pub(crate) enum Cadence {
@@ -36,6 +36,18 @@ impl Cadence {
         }
     }
 
+    /// The slot that follows a run at `time`, which is not in the future. It may have passed.
+    pub(crate) fn after_run_at(&self, time: Wall, now: Now) -> Option<Moment> {
+        match self {
+            Self::Once => None,
+            Self::FixedRate(period) | Self::FixedDelay(period) => {
+                Some(Moment::Mono(now.mono + period.saturating_sub(now.wall.since(time))))
+            }
+            #[cfg(feature = "cron")]
+            Self::Cron(cron) => cron.after(time).map(Moment::Wall),
+        }
+    }
+
     /// The latest slot that has come, if it is a later one than `slot`.
     pub(crate) fn latest(&self, slot: Moment, now: Now) -> Option<Moment> {
         let late = now.since(slot)?;
@@ -45,10 +57,7 @@ impl Cadence {
                 (late >= *period).then(|| slot + (late - remainder(late, *period)))
             }
             #[cfg(feature = "cron")]
-            Self::Cron(cron) => {
-                let latest = cron.at_or_before(now.wall)?;
-                (latest > now.wall_of(slot)).then_some(Moment::Wall(latest))
-            }
+            Self::Cron(cron) => cron.latest(now.wall_of(slot), now.wall).map(Moment::Wall),
         }
     }
 
@@ -73,5 +82,6 @@ impl Cadence {
 }
 
 fn remainder(duration: Duration, period: Duration) -> Duration {
-    Duration::from_nanos_u128(duration.as_nanos() % period.as_nanos())
+    // It is no longer than `duration`, which lies between two points in time, so it fits.
+    Duration::from_nanos((duration.as_nanos() % period.as_nanos()) as u64)
 }

@@ -4,10 +4,18 @@ use std::time::Duration;
 
 use crate::types::error::ScheduleError;
 
+/// The second delay of a back-off that starts at zero.
+const AFTER_ZERO: Duration = Duration::from_millis(1);
+
 /// How often, and how soon, a run is tried again after an error or a panic.
 ///
 /// The delay counts from the end of the failed try and doubles each time: by default from 1 s up
-/// to 60 s.
+/// to 60 s. [`jitter`](crate::TaskBuilder::jitter) spreads it.
+///
+/// [`run_now`](crate::TaskHandle::run_now) brings a waiting retry forward, and starts no run beside it.
+/// [`run_again_in`](crate::Context::run_again_in) does not move a retry: it counts from the end of the run's last
+/// try. To choose when to try again, use [`defer`](crate::Context::defer), and to give up,
+/// [`no_retry`](crate::Context::no_retry).
 ///
 /// ```
 /// use std::time::Duration;
@@ -35,7 +43,8 @@ impl Retry {
         Self { attempts: None, first: Duration::from_secs(1), longest: Duration::from_secs(60) }
     }
 
-    /// Sets the delay before the first retry, and the longest that doubling can make it.
+    /// Sets the delay before the first retry, and the longest that doubling can make it. If `first` is
+    /// zero, the first retry comes at once, and doubling starts from 1 ms.
     pub const fn backoff(self, first: Duration, longest: Duration) -> Self {
         Self { first, longest, ..self }
     }
@@ -44,6 +53,8 @@ impl Retry {
         let Self { attempts, first, longest } = self;
         if attempts == Some(0) {
             Err(ScheduleError::ZeroAttempts)
+        } else if attempts.is_none() && longest.is_zero() {
+            Err(ScheduleError::EndlessRetryWithoutDelay)
         } else if first > longest {
             Err(ScheduleError::BackoffReversed { first, longest })
         } else {
@@ -56,7 +67,14 @@ impl Retry {
         if self.attempts.is_some_and(|attempts| attempt >= attempts) {
             return None;
         }
-        let nanos = self.first.as_nanos().saturating_mul(2u128.saturating_pow(attempt - 1));
-        Some(Duration::from_nanos_u128(nanos.min(self.longest.as_nanos())))
+        let (mut delay, doublings) = match self.first {
+            Duration::ZERO if attempt > 1 => (AFTER_ZERO, attempt - 2),
+            first => (first, attempt - 1),
+        };
+        // After this many, even a nanosecond has saturated.
+        for _ in 0..doublings.min(u128::BITS) {
+            delay = delay.saturating_mul(2);
+        }
+        Some(delay.min(self.longest))
     }
 }

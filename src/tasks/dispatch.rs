@@ -25,7 +25,11 @@ const STEPS_PER_POLL: usize = 32;
 pub(crate) enum Choice {
     Any,
     /// Those of these tasks, and those ahead of them in their lanes. The first has priority.
-    Only(Vec<TaskId>),
+    Awaited(Vec<TaskId>),
+    /// Those of these tasks alone.
+    Exactly(Vec<TaskId>),
+    /// None. The poll only cancels the tries that have reached their `timeout`.
+    NoRun,
 }
 
 pub(crate) enum Poll {
@@ -49,6 +53,7 @@ pub(crate) struct Claim {
     pub(crate) job: Job,
     pub(crate) reason: StartReason,
     pub(crate) attempt: u32,
+    pub(crate) timeout: Option<Duration>,
     pub(crate) started: Time,
 }
 
@@ -71,6 +76,12 @@ impl TaskStore {
     /// The next thing for a worker to do.
     #[inline]
     pub(crate) fn poll(&mut self, choice: &Choice, now: Now, traffic: Traffic) -> Poll {
+        if let Some(teardown) = self.time_out_one(now) {
+            return Poll::Work(Work::End(teardown));
+        }
+        if matches!(choice, Choice::NoRun) {
+            return Poll::Nothing;
+        }
         if self.correct_some(now) {
             return Poll::Again;
         }
@@ -96,12 +107,20 @@ impl TaskStore {
             Choice::Any if self.held.move_one_line(traffic, now.mono) => return Poll::Again,
             // Whatever is held came due before whatever is still in a wheel.
             Choice::Any => self.held.first_open().or_else(|| self.first_due(now)),
-            Choice::Only(tasks) => {
+            Choice::NoRun => None,
+            Choice::Awaited(tasks) | Choice::Exactly(tasks) => {
                 // Every due run is held first, which gives each its place in its lane.
                 if let Some(key) = self.first_due(now) {
                     return self.consider(key, now, Start::NotYet);
                 }
-                self.keys_of(tasks).find_map(|key| self.held.next_for(key, traffic, now.mono))
+                let key =
+                    self.keys_of(tasks).find(|&key| self.held.can_start(key, traffic, now.mono));
+                match choice {
+                    Choice::Awaited(_) => {
+                        key.map(|key| self.held.first_in_lane(key, traffic, now.mono))
+                    }
+                    _ => key,
+                }
             }
         };
         next.map_or(Poll::Nothing, |key| self.consider(key, now, Start::IfClear(traffic)))
@@ -186,7 +205,7 @@ impl TaskStore {
             // Left for the sweep, so that it is the cancelling call that drops the closure.
             return self.hold(key, None, RecheckAt::NEVER, now);
         }
-        let since = self.table[key].due_since(now);
+        let (since, ready_at) = (self.table[key].due_since(now), self.ready_at(key, now));
         let Some(plan) = self.table[key].plan_mut() else {
             return match start {
                 Start::IfClear(_) => Poll::Work(Work::Run(self.start(key, StartReason::Due, now))),
@@ -195,7 +214,7 @@ impl TaskStore {
                 }
             };
         };
-        let (requirements, recheck) = match plan.eligibility(since, now) {
+        let (requirements, recheck) = match plan.eligibility(since, ready_at, now) {
             Eligibility::Expired => return self.expire(key, now),
             Eligibility::Late => return self.skip(key, now),
             Eligibility::Good { requirements, recheck } => (requirements, recheck),
@@ -205,9 +224,7 @@ impl TaskStore {
         }
         match start {
             Start::IfClear(traffic) if self.held.is_clear(&requirements, traffic, now.mono) => {
-                let plan = self.table[key].planned();
-                let reason = plan.start_reason(traffic, now.mono);
-                self.held.occupy(plan.permits());
+                let reason = self.table[key].planned().start_reason(traffic, now.mono);
                 Poll::Work(Work::Run(self.start(key, reason, now)))
             }
             _ => self.hold(key, Some(requirements), recheck, now),
@@ -221,8 +238,15 @@ impl TaskStore {
         }
     }
 
-    fn has_running_namesake(&self, key: Key) -> bool {
-        self.namesakes(key).iter().any(|&other| self.table[other].phase == Phase::Running)
+    /// When a due run could have started, if its worker had woken on time.
+    #[inline]
+    fn ready_at(&self, key: Key, now: Now) -> Moment {
+        let task = &self.table[key];
+        match task.pending().filter(|_| task.phase != Phase::Held) {
+            Some(due) if now.mono_of(due) >= self.no_worker_until => due,
+            Some(_) => Moment::Mono(self.no_worker_until),
+            None => Moment::Mono(now.mono),
+        }
     }
 
     fn hold(
@@ -252,13 +276,17 @@ impl TaskStore {
         let attempt = task.plan_mut().map_or(1, |plan| plan.start(since, now));
         let job = self.jobs.take(task.job.take().expect("a task that waits has its closure"));
         let name = task.name.clone();
+        let timeout = task.plan().and_then(|plan| plan.options.timeout);
 
         self.stats.running += 1;
         self.stats.starts += 1;
         self.stats.starts_at_idle += u64::from(reason == StartReason::Idle);
         self.stats.starts_at_cap += u64::from(reason == StartReason::MaxWait);
+        if self.table[key].plan().is_some() {
+            self.begin_try(key, now);
+        }
         self.readers.publish(|| Event::Started { id, name: name.to_string(), reason, attempt });
-        Claim { id, name, job, reason, attempt, started: now.mono }
+        Claim { id, name, job, reason, attempt, timeout, started: now.mono }
     }
 
     fn skip(&mut self, key: Key, now: Now) -> Poll {

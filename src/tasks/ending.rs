@@ -1,6 +1,5 @@
 //! How runs and tasks end.
 
-use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use super::task::Phase;
@@ -33,7 +32,7 @@ pub(crate) struct Teardown {
     pub(crate) id: TaskId,
     /// To be dropped.
     pub(crate) job: Option<Job>,
-    /// The task's own token, to be cancelled.
+    /// The token of the task, or of its try, to be cancelled.
     pub(crate) token: Option<CancelToken>,
     /// False for a running task: it is only told, and ends when its run does.
     pub(crate) closes: bool,
@@ -61,11 +60,13 @@ impl TaskStore {
             }
         };
 
+        self.end_try(key);
         let plan = self.table[key].planned();
-        let (permits, replaced, has_more) =
-            (plan.permits(), plan.replaced, plan.due(now).is_some());
-        self.held.release(&permits);
-        for namesake in self.namesakes(key).to_vec() {
+        let (replaced, has_more) = (plan.replaced, plan.due(now).is_some());
+        if replaced && !self.is_cancelled(key) {
+            self.hand_over_next_try(key, now);
+        }
+        for namesake in self.other_namesakes(key) {
             self.reconsider(namesake);
         }
         if has_more && (replaced || self.is_cancelled(key)) {
@@ -132,8 +133,8 @@ impl TaskStore {
     #[inline]
     pub(crate) fn cancel(&mut self, id: TaskId) -> Option<Teardown> {
         let task = self.get(id).filter(|task| !task.has_ended())?;
-        let token = task.control().map(|control| control.token.clone());
         let running = task.phase == Phase::Running;
+        let token = self.own_token(id.key);
         if running {
             self.groups.leave(&mut self.table, id.key);
             return Some(Teardown { id, job: None, token, closes: false });
@@ -156,16 +157,9 @@ impl TaskStore {
     pub(super) fn end(&mut self, key: Key, outcome: OutcomeKind) -> Teardown {
         self.dequeue(key);
         self.groups.leave(&mut self.table, key);
+        self.forget_name(key);
         let id = self.id(key);
         let task = &mut self.table[key];
-        if task.plan().is_some_and(|plan| plan.options.unique.is_some())
-            && let Entry::Occupied(mut namesakes) = self.uniques.entry(task.name.clone())
-        {
-            namesakes.get_mut().retain(|&other| other != key);
-            if namesakes.get().is_empty() {
-                namesakes.remove();
-            }
-        }
         task.phase = Phase::Ending(outcome);
         Teardown {
             id,
@@ -184,11 +178,8 @@ impl TaskStore {
         };
         task.phase = Phase::Ended(outcome);
         if let Some(extra) = &mut task.extra {
-            extra.plan = None;
-            if let Some(control) = extra.control.take() {
-                // A pacer can outlive its task, and then nobody could resume it.
-                control.set_paused(false);
-            }
+            (extra.plan, extra.own_token, extra.try_watch) = (None, None, None);
+            extra.retire_control();
         }
         self.own_threads -= usize::from(task.runner == Runner::OwnThread);
         self.stats.live -= 1;

@@ -19,7 +19,7 @@ use crate::types::name::Name;
 use crate::util::table::Key;
 use crate::util::time::Time;
 
-/// How many runs ahead in a lane [`HeldRuns::next_for`] looks at.
+/// How many runs ahead in a lane [`HeldRuns::first_in_lane`] looks at.
 const LANE_SEARCH: usize = 256;
 
 /// Numbers runs in the order that they came due.
@@ -171,15 +171,16 @@ impl HeldRuns {
         requirements.filter(|it| gates(&it.permits).all(|gate| !self.is_taken(&gate)))
     }
 
-    /// `None` unless this held run can start. Otherwise the earliest run in its named lane that can, which
-    /// may be itself.
-    pub(super) fn next_for(&self, key: Key, traffic: Traffic, now: Time) -> Option<Key> {
-        let could_start =
-            |key: &Key| self.if_free(*key).is_some_and(|it| self.is_clear(it, traffic, now));
-        let run = self.runs.get(&key).filter(|_| could_start(&key))?;
-        let Some(lane) = run.named_lane() else { return Some(key) };
+    pub(super) fn can_start(&self, key: Key, traffic: Traffic, now: Time) -> bool {
+        self.if_free(key).is_some_and(|requirements| self.is_clear(requirements, traffic, now))
+    }
+
+    /// Given a held run that can start, the earliest in its named lane that can, which may be itself.
+    pub(super) fn first_in_lane(&self, key: Key, traffic: Traffic, now: Time) -> Key {
+        let run = &self.runs[&key];
+        let Some(lane) = run.named_lane() else { return key };
         let ahead = self.by_lane.range((lane.clone(), 0)..(lane, run.place)).take(LANE_SEARCH);
-        ahead.map(|(_, &key)| key).find(could_start).or(Some(key))
+        ahead.map(|(_, &key)| key).find(|&key| self.can_start(key, traffic, now)).unwrap_or(key)
     }
 
     pub(super) fn is_clear(&self, run: &Requirements, traffic: Traffic, now: Time) -> bool {

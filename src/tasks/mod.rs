@@ -23,14 +23,16 @@ mod job;
 mod keys;
 mod outlook;
 mod rechecks;
+mod running;
 mod steering;
 mod task;
 #[cfg(all(test, not(offpeak_loom)))]
 mod tests;
+mod unique;
 mod view;
 mod wheel;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 pub(crate) use dispatch::{Choice, Claim, Poll, Work};
@@ -42,6 +44,7 @@ use job::Jobs;
 pub(crate) use job::{CallOnce, CallRepeatedly, Job, NewJob, Returned};
 pub(crate) use outlook::Outlook;
 use rechecks::Rechecks;
+pub(crate) use running::Released;
 pub(crate) use task::Runner;
 use task::{Extra, Phase, Task};
 use wheel::Wheel;
@@ -54,7 +57,7 @@ use crate::types::info::TaskId;
 use crate::types::name::Name;
 use crate::types::stats::Stats;
 use crate::util::table::{Key, Table};
-use crate::util::time::{Moment, Now};
+use crate::util::time::{Moment, Now, Time};
 
 /// A task to be added.
 pub(crate) struct NewTask<'a> {
@@ -73,6 +76,8 @@ pub(crate) struct TaskStore {
     wall: Wheel,
     held: HeldRuns,
     rechecks: Rechecks,
+    /// When each try in progress reaches its `timeout`.
+    timeouts: BTreeSet<(Time, Key)>,
     pub(crate) groups: Groups,
     /// The unique tasks of each name, oldest first: those with a run to come, and one that runs.
     uniques: BTreeMap<Name, Vec<Key>>,
@@ -80,6 +85,10 @@ pub(crate) struct TaskStore {
     correcting: Option<usize>,
     /// The live tasks that have a thread of their own.
     own_threads: usize,
+    /// Until when every worker was last taken.
+    pub(crate) no_worker_until: Time,
+    /// `finish` has been called.
+    pub(crate) is_finishing: bool,
     /// Shutdown has begun, which counts as cancelling every task.
     pub(crate) is_shut_down: bool,
     pub(crate) stats: Stats,
@@ -96,10 +105,13 @@ impl TaskStore {
             wall: Wheel::default(),
             held: HeldRuns::new(idle_quota),
             rechecks: Rechecks::default(),
+            timeouts: BTreeSet::new(),
             groups: Groups::new(sweep),
             uniques: BTreeMap::new(),
             correcting: None,
             own_threads: 0,
+            no_worker_until: Time::ZERO,
+            is_finishing: false,
             is_shut_down: false,
             stats: Stats::default(),
             readers: Readers::default(),
@@ -249,12 +261,5 @@ impl TaskStore {
         self.dequeue(key);
         self.enqueue(key, now.pin_if_past(due));
         true
-    }
-
-    /// The unique tasks that share this one's name, itself included.
-    fn namesakes(&self, key: Key) -> &[Key] {
-        let task = &self.table[key];
-        let unique = task.plan().and_then(|plan| plan.options.unique);
-        unique.and_then(|_| self.uniques.get(&task.name)).map_or(&[], Vec::as_slice)
     }
 }

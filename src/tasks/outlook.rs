@@ -39,7 +39,7 @@ impl TaskStore {
     pub(crate) fn outlook(&self, choice: &Choice) -> Outlook {
         let recheck = self.rechecks.earliest();
         let mut outlook = Outlook {
-            mono: recheck.mono.min(Time::from_nanos(self.mono.earliest())),
+            mono: recheck.mono.min(Time::from_nanos(self.mono.earliest())).min(self.next_timeout()),
             wall: recheck.wall.min(Wall::from_nanos(self.wall.earliest())),
             quiet: Duration::MAX,
         };
@@ -49,7 +49,8 @@ impl TaskStore {
         match choice {
             Choice::Any if self.held.open_line().is_some() => outlook.add_run(None),
             Choice::Any => outlook.quiet = self.held.shortest_quiet().unwrap_or(Duration::MAX),
-            Choice::Only(tasks) => {
+            Choice::NoRun => outlook = Outlook { mono: self.next_timeout(), ..Outlook::NEVER },
+            Choice::Awaited(tasks) | Choice::Exactly(tasks) => {
                 for requirements in self.keys_of(tasks).filter_map(|key| self.held.if_free(key)) {
                     outlook.add_run(requirements.quiet);
                 }

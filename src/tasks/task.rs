@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::groups::Membership;
 use super::job::JobKey;
 use super::wheel::{Timer, Timers};
-use crate::cancel::Control;
+use crate::cancel::{CancelToken, Control, Watch};
 use crate::schedule::plan::Plan;
 use crate::schedule::requirements::RecheckAt;
 use crate::types::info::OutcomeKind;
@@ -61,10 +61,28 @@ pub(super) struct Task {
 pub(super) struct Extra {
     pub(super) plan: Option<Box<Plan>>,
     pub(super) history: History,
-    /// Made when a run first asks for it.
+    /// These two are made when a run first asks for them. The control has the same token, or with a `timeout`
+    /// a child of it.
+    pub(super) own_token: Option<CancelToken>,
     pub(super) control: Option<Arc<Control>>,
+    /// Cancels the task if the latest try's token is cancelled by anything but its `timeout`.
+    pub(super) try_watch: Option<Watch>,
+    pub(super) times_out_at: Option<Time>,
+    /// Tells the try in progress from earlier ones.
+    pub(super) try_number: u64,
+    /// How many threads of that try have released its idle turn.
+    pub(super) releases: u32,
     /// Its entry in the [`Rechecks`](super::rechecks::Rechecks).
     pub(super) recheck: RecheckAt,
+}
+
+impl Extra {
+    /// A pacer can outlive the control's time, and nobody could resume it then.
+    pub(super) fn retire_control(&mut self) {
+        if let Some(control) = self.control.take() {
+            control.set_paused(false);
+        }
+    }
 }
 
 /// The tries that have ended.
@@ -120,6 +138,17 @@ impl Task {
     #[inline]
     pub(super) fn due_since(&self, now: Now) -> Time {
         if self.phase == Phase::WaitingWall { now.mono } else { Time::from_nanos(self.due) }
+    }
+
+    /// When its next run came due, if it has. During a run, that is one that the run has overrun.
+    pub(super) fn came_due(&self, now: Now) -> Option<Time> {
+        let due = self.pending().or_else(|| self.plan()?.due(now))?;
+        now.since(due).map(|_| now.mono_of(now.pin_if_past(due)))
+    }
+
+    #[inline]
+    pub(super) fn is_unique(&self) -> bool {
+        self.plan().is_some_and(|plan| plan.options.unique.is_some())
     }
 
     /// Whether its outcome is settled, even if its closure is still to be dropped.

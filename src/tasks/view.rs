@@ -56,7 +56,7 @@ impl TaskStore {
 
     /// The token that the task has made for itself, if it has.
     pub(crate) fn own_token(&self, key: Key) -> Option<CancelToken> {
-        self.table[key].control().map(|control| control.token.clone())
+        self.table[key].extra.as_ref()?.own_token.clone()
     }
 
     /// The name of a live task, if its closure is being called or dropped.

@@ -64,6 +64,18 @@ pub enum ScheduleError {
         /// The longest delay.
         longest: Duration,
     },
+    /// [`Retry::forever`](crate::Retry::forever) has a back-off that never rises above zero.
+    #[error("forever().backoff(0s, 0s): a run that keeps failing would spin; allow a longer delay")]
+    EndlessRetryWithoutDelay,
+    /// [`timeout`](crate::TaskBuilder::timeout) was given no time at all.
+    #[error("timeout(0s): every try would be cancelled as it starts")]
+    ZeroTimeout,
+    /// [`catch_up`](crate::TaskBuilder::catch_up) was given to a task that does not repeat.
+    #[error("`catch_up` needs `every` or `cron`: without one, there is no slot to miss")]
+    CatchUpWithoutPeriod,
+    /// [`max_delay`](crate::TaskBuilder::max_delay) was given to a task that is no debounce.
+    #[error("max_delay({0:?}) needs `unique(OnDuplicate::Replace)`")]
+    MaxDelayWithoutReplace(Duration),
     /// [`until`](crate::TaskBuilder::until) leaves no time for a run.
     #[error("until({}) is {early:?} before the first run", UnixTime(*.until))]
     UntilBeforeFirstRun {
@@ -92,6 +104,15 @@ pub enum ScheduleError {
     /// The time zone database has no zone of this name.
     #[error("in_zone({0:?}): unknown time zone; expected an IANA name such as \"Europe/Berlin\"")]
     UnknownZone(String),
+    /// A zone other than UTC was named, on a system with no time zone database.
+    #[error("in_zone({0:?}): this system has no time zone database; install its tzdata package")]
+    NoZoneDatabase(String),
+    /// A cron task has no [`in_zone`](crate::TaskBuilder::in_zone), and the system names a zone that cannot be
+    /// read.
+    #[error(
+        "the system's time zone, {0}, cannot be read; correct it, install tzdata, or use `in_zone`"
+    )]
+    BadSystemZone(String),
 }
 
 struct UnixTime(SystemTime);

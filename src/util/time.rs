@@ -143,6 +143,11 @@ impl Now {
         }
     }
 
+    /// The one that comes first, if the wall clock takes no step.
+    pub(crate) fn earlier(self, first: Moment, second: Moment) -> Moment {
+        if self.mono_of(second) < self.mono_of(first) { second } else { first }
+    }
+
     /// When `moment` falls in monotonic time, if the wall clock takes no step.
     pub(crate) fn mono_of(self, moment: Moment) -> Time {
         match moment {

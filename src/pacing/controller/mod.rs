@@ -190,6 +190,11 @@ impl Controller {
         Decision::Pause(Wake::at(now))
     }
 
+    pub(crate) fn stop_pacing(&mut self) {
+        self.gives_way = false;
+        self.turns.throttles.lift();
+    }
+
     pub(crate) fn add_throttle(&mut self, key: ThrottleKey) {
         self.turns.throttles.add(key);
         self.turns.cut_short(self.observed.now);

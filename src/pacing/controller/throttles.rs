@@ -33,12 +33,18 @@ pub(super) struct Throttles {
     live: BTreeSet<ThrottleKey>,
     /// In seconds of work. It is negative while there are arrears.
     debt: f64,
+    /// If set, no throttle has any effect.
+    is_lifted: bool,
 }
 
 impl Throttles {
     /// The smallest share, if there is a throttle.
     pub(super) fn share(&self) -> Option<f64> {
-        self.live.first().map(|key| key.share())
+        self.live.first().filter(|_| !self.is_lifted).map(|key| key.share())
+    }
+
+    pub(super) fn lift(&mut self) {
+        self.is_lifted = true;
     }
 
     pub(super) fn add(&mut self, key: ThrottleKey) {

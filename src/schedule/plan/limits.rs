@@ -1,23 +1,30 @@
 //! The options that hold a due run, skip it, or end the task: `when_idle`, `lane`, `skip_if_late` and `until`.
 
+use std::time::Duration;
+
 use super::{Plan, Slot};
 use crate::load::idle::Traffic;
 use crate::schedule::requirements::{Eligibility, Lane, Permits, RecheckAt, Requirements};
 use crate::types::info::StartReason;
 use crate::util::time::{Moment, Now, TICK, Time};
 
+/// How long after `until` a run can start whose time had come by then, and that nothing but its worker's
+/// wake-up has delayed.
+const LATE_WAKE_UP: Duration = Duration::from_millis(100);
+
 impl Plan {
-    /// Judges a run that came due at `since` and has not started. With `skip_if_late`, the run first comes to
-    /// stand for the latest slot that has passed.
-    pub(crate) fn eligibility(&mut self, since: Time, now: Now) -> Eligibility {
-        if now.wall > self.options.end() {
+    /// Judges a run that came due at `since` and has not started. `ready_at` is when it could have started if
+    /// its worker had woken on time. With `skip_if_late`, the run first comes to stand for the latest slot
+    /// that has passed.
+    pub(crate) fn eligibility(&mut self, since: Time, ready_at: Moment, now: Now) -> Eligibility {
+        if !self.options.allows(ready_at, now) || now.wall > self.options.end() + LATE_WAKE_UP {
             return Eligibility::Expired;
         }
         let Some(late_at) = self.late_at(now) else {
             return Eligibility::Late;
         };
         let since = self.owed_since.unwrap_or(since);
-        let mut recheck = self.expiry().or_at(late_at);
+        let mut recheck = self.past_until(self.options.tolerance).or_at(late_at);
         let mut requirements = Requirements { permits: self.permits(), quiet: None };
         match self.options.when_idle {
             Some(idle) if now.mono < since + idle.max_wait && !self.is_run_now() => {
@@ -31,9 +38,13 @@ impl Plan {
         Eligibility::Good { requirements, recheck }
     }
 
-    /// When `until` has passed.
+    /// When a task that is still waiting in a wheel has missed its `until`.
     pub(crate) fn expiry(&self) -> RecheckAt {
-        RecheckAt::NEVER.or_at(Moment::Wall(self.options.end() + TICK))
+        self.past_until(LATE_WAKE_UP)
+    }
+
+    fn past_until(&self, margin: Duration) -> RecheckAt {
+        RecheckAt::NEVER.or_at(Moment::Wall(self.options.end() + margin + TICK))
     }
 
     /// Why the due run would be starting, if it started now.
@@ -51,10 +62,6 @@ impl Plan {
         Permits { lane: named.or(uses_idle_quota.then_some(Lane::Idle)), uses_idle_quota }
     }
 
-    pub(super) fn may_start_at(&self, moment: Moment, now: Now) -> bool {
-        now.wall_of(moment).max(now.wall) <= self.options.end()
-    }
-
     /// When the due run becomes too late to start, or `None` if it already is.
     fn late_at(&mut self, now: Now) -> Option<Moment> {
         let exempt = self.is_by_run_now() || self.retry_at.is_some();
@@ -64,9 +71,11 @@ impl Plan {
         };
         if let Some(latest) = self.cadence.latest(slot.plain, now) {
             // The run is due already, so the jitter of the slot that it now stands for has passed.
-            let jitter = self.draw_jitter(latest, now).min(now.since(latest)?);
+            let jitter = self.draw_slot_jitter(latest, now).min(now.since(latest)?);
             self.slot = Some(Slot { plain: latest, jitter });
         }
-        Some(self.slot?.due() + limit + TICK).filter(|&late_at| now.since(late_at).is_none())
+        let extra_run = self.extra_run_if_come(now).filter(|_| !self.has_slot_come(now));
+        let late_at = extra_run.unwrap_or(self.slot?.due()) + limit + self.options.tolerance + TICK;
+        now.since(late_at).is_none().then_some(late_at)
     }
 }

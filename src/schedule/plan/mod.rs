@@ -11,6 +11,7 @@
 //! case, and carries no [`Plan`] until something is asked of it.
 
 mod limits;
+mod owed;
 
 use std::time::Duration;
 
@@ -61,6 +62,8 @@ struct Started {
     /// When its run came due.
     since: Time,
     by_run_now: bool,
+    extra_run: Option<Moment>,
+    oldest_trigger: Option<Time>,
 }
 
 #[derive(Debug)]
@@ -70,11 +73,17 @@ pub(crate) struct Plan {
     /// A newer unique task has taken away the runs to come.
     pub(crate) replaced: bool,
     /// A unique trigger has been merged into the next run since this one started.
-    pub(crate) triggered: bool,
+    triggered: bool,
+    /// The first of the unique triggers that the next run stands for.
+    oldest_trigger: Option<Time>,
     cadence: Cadence,
     /// The first slot that no run or skip has covered.
     slot: Option<Slot>,
+    /// When a run is due although no slot has come: one that was taken over, or that `max_delay` calls for.
+    extra_run: Option<Moment>,
     retry_at: Option<Time>,
+    /// The try in progress has called `no_retry`.
+    is_last_try: bool,
     deferred_until: Option<Time>,
     /// The tries in a row that have been deferred.
     deferrals: u32,
@@ -99,6 +108,7 @@ impl Plan {
     ) -> Self {
         let mut plan = Self { options, cadence, rng, ..Self::plain(None) };
         plan.set_slot(Some(first), now);
+        plan.add_trigger(now.mono, now);
         plan
     }
 
@@ -111,7 +121,10 @@ impl Plan {
             triggered: false,
             cadence: Cadence::Once,
             slot: due.map(|plain| Slot { plain, jitter: Duration::ZERO }),
+            oldest_trigger: None,
+            extra_run: None,
             retry_at: None,
+            is_last_try: false,
             deferred_until: None,
             deferrals: 0,
             owed_since: None,
@@ -134,29 +147,35 @@ impl Plan {
             (RunNowState::Queued, None) => Moment::Mono(now.mono),
             (RunNowState::None, None) => match self.next_run {
                 Some(NextRunOverride::AgainIn(delay)) => Moment::Mono(now.mono + delay),
-                _ => self.slot?.due(),
+                _ => self.next_slot_or_extra_run(now)?,
             },
         };
-        self.may_start_at(due, now).then_some(due)
+        self.options.may_start_at(due, now).then_some(due)
+    }
+
+    fn next_slot_or_extra_run(&self, now: Now) -> Option<Moment> {
+        let times = self.slot.map(Slot::due).into_iter().chain(self.extra_run);
+        times.reduce(|slot, extra_run| now.earlier(slot, extra_run))
     }
 
     /// The run that came due at `since` starts. It stands for every slot that has come. Returns the number of
     /// the try.
     pub(crate) fn start(&mut self, since: Time, now: Now) -> u32 {
-        let (since, by_run_now) = (self.owed_since.take().unwrap_or(since), self.is_by_run_now());
-        self.started = Started { slot: self.slot, since, by_run_now };
-        self.triggered = false;
-        let was_deferred = self.deferred_until.take().is_some();
-        let slot_has_come = self.slot.is_none_or(|slot| now.since(slot.due()).is_some());
-        let covers_slot = if self.retry_at.take().is_some() {
+        let covers_slot = self.covers_slot(now);
+        self.started = Started {
+            slot: self.slot,
+            since: self.owed_since.take().unwrap_or(since),
+            by_run_now: self.is_by_run_now(),
+            extra_run: self.extra_run.take(),
+            oldest_trigger: self.oldest_trigger.take(),
+        };
+        (self.triggered, self.is_last_try, self.deferred_until) = (false, false, None);
+        if self.retry_at.take().is_some() {
             self.attempt = self.attempt.saturating_add(1);
-            was_deferred && slot_has_come
         } else {
             self.attempt = 1;
             self.runs += 1;
-            // A run that `run_now` has brought forward leaves the slots of a series alone.
-            slot_has_come || !by_run_now || matches!(self.cadence, Cadence::Once)
-        };
+        }
         if covers_slot {
             self.pass_slot(now);
         }
@@ -168,8 +187,29 @@ impl Plan {
 
     /// The due run will never start.
     pub(crate) fn skip(&mut self, now: Now) {
-        (self.deferred_until, self.deferrals, self.owed_since) = (None, 0, None);
-        self.pass_slot(now);
+        if self.covers_slot(now) {
+            self.pass_slot(now);
+        }
+        (self.deferred_until, self.deferrals, self.next_run) = (None, 0, None);
+        (self.extra_run, self.owed_since, self.oldest_trigger) = (None, None, None);
+    }
+
+    /// Whether the due try stands for the next slot.
+    fn covers_slot(&self, now: Now) -> bool {
+        if self.retry_at.is_some() {
+            return self.deferred_until.is_some() && self.has_slot_come(now);
+        }
+        // A run that has been brought forward leaves the slots of a series alone.
+        let is_early = self.is_by_run_now() || self.extra_run_if_come(now).is_some();
+        !is_early || self.has_slot_come(now) || matches!(self.cadence, Cadence::Once)
+    }
+
+    fn has_slot_come(&self, now: Now) -> bool {
+        self.slot.is_none_or(|slot| now.since(slot.due()).is_some())
+    }
+
+    fn extra_run_if_come(&self, now: Now) -> Option<Moment> {
+        self.extra_run.filter(|&at| now.since(at).is_some())
     }
 
     /// Moves on to the first slot that is still to come.
@@ -187,7 +227,8 @@ impl Plan {
         self.deferrals = self.deferrals.saturating_add(1);
         self.deferred_until = Some(now.mono + delay);
         self.owed_since = Some(self.started.since);
-        self.slot = self.started.slot;
+        (self.slot, self.extra_run) = (self.started.slot, self.started.extra_run);
+        self.oldest_trigger = self.started.oldest_trigger.or(self.oldest_trigger);
         if self.attempt > 1 {
             self.attempt -= 1;
             self.retry_at = self.deferred_until;
@@ -203,12 +244,7 @@ impl Plan {
     /// The try in progress has ended.
     pub(crate) fn finish(&mut self, failed: bool, now: Now) {
         self.deferrals = 0;
-        let retry =
-            self.options.retry.filter(|_| failed && self.next_run != Some(NextRunOverride::Stop));
-        self.retry_at = retry
-            .and_then(|retry| retry.delay_after(self.attempt))
-            .map(|delay| now.mono + delay)
-            .filter(|&at| self.may_start_at(Moment::Mono(at), now));
+        self.retry_at = if failed { self.next_retry(now) } else { None };
         if self.retry_at.is_some() || self.is_on_last_run() {
             return;
         }
@@ -224,6 +260,21 @@ impl Plan {
         {
             self.set_slot(Some(Moment::Mono(now.mono + delay)), now);
         }
+    }
+
+    fn next_retry(&mut self, now: Now) -> Option<Time> {
+        if self.is_last_try || self.next_run == Some(NextRunOverride::Stop) {
+            return None;
+        }
+        let delay = self.options.retry?.delay_after(self.attempt)?;
+        let at = now.mono + delay;
+        let is_in_time = self.options.may_start_at(Moment::Mono(at), now);
+        is_in_time.then(|| at + self.draw_jitter(Moment::Mono(at), delay, now))
+    }
+
+    /// Makes the try in progress the last of its run.
+    pub(crate) fn forgo_retry(&mut self) {
+        self.is_last_try = true;
     }
 
     /// Returns false, and changes nothing, if there is no run left to give.
@@ -275,15 +326,21 @@ impl Plan {
     }
 
     fn set_slot(&mut self, plain: Option<Moment>, now: Now) {
-        self.slot = plain.map(|plain| Slot { plain, jitter: self.draw_jitter(plain, now) });
+        self.slot = plain.map(|plain| Slot { plain, jitter: self.draw_slot_jitter(plain, now) });
     }
 
-    fn draw_jitter(&mut self, slot: Moment, now: Now) -> Duration {
-        let Some(spread) = self.options.jitter else {
-            return Duration::ZERO;
-        };
-        let before_end = self.options.end().min(Wall::LAST).since(now.wall_of(slot));
-        let before_next = self.cadence.gap_after(slot, now).saturating_sub(TICK);
-        Duration::from_nanos(self.rng.u64(..=time::nanos(spread.min(before_end).min(before_next))))
+    /// It never reaches the next slot.
+    fn draw_slot_jitter(&mut self, slot: Moment, now: Now) -> Duration {
+        if self.options.jitter.is_none() {
+            return Duration::ZERO; // This spares a search of a cron pattern.
+        }
+        self.draw_jitter(slot, self.cadence.gap_after(slot, now).saturating_sub(TICK), now)
+    }
+
+    /// A delay for `moment`, of up to `most`, that does not take it past `until`.
+    fn draw_jitter(&mut self, moment: Moment, most: Duration, now: Now) -> Duration {
+        let before_end = self.options.end().min(Wall::LAST).since(now.wall_of(moment));
+        let most = self.options.jitter.unwrap_or_default().min(most).min(before_end);
+        Duration::from_nanos(self.rng.u64(..=time::nanos(most)))
     }
 }
