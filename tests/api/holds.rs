@@ -227,3 +227,19 @@ fn a_held_run_is_skipped_as_soon_as_a_step_of_the_wall_clock_makes_it_late() {
     rig.clock.set_wall(rig.wall_in(1));
     assert_eq!(outcome(&handle), Some(Outcome::Skipped));
 }
+
+#[test]
+fn a_late_wake_up_is_forgiven_for_100_ms_after_until_but_a_wait_for_a_worker_is_not() {
+    for (late, is_worker_taken, runs) in
+        [(ms(100), false, 1), (ms(101), false, 0), (ms(50), true, 0)]
+    {
+        let rig = Rig::workers(1);
+        if is_worker_taken {
+            rig.task("other").spawn(rig.takes(secs(5) + late)).unwrap();
+        }
+        let task =
+            rig.task("a").at(rig.wall_in(5)).until(rig.wall_in(5)).spawn(rig.quick()).unwrap();
+        rig.clock.jump(secs(5) + late);
+        assert_eq!((task.info().runs, task.info().state), (runs, TaskState::Finished));
+    }
+}

@@ -19,6 +19,16 @@ fn an_impossible_schedule_is_an_error_that_names_the_value_and_the_cause() {
     assert!(refused(task().retry(Retry::attempts(0))).starts_with("attempts(0): "));
     let reversed = Retry::forever().backoff(secs(2), secs(1));
     assert!(refused(task().retry(reversed)).starts_with("backoff(2s, 1s): "));
+    assert!(refused(task().retry(Retry::forever().backoff(ZERO, ZERO))).contains("would spin"));
+    assert!(refused(task().timeout(ZERO)).starts_with("timeout(0s): "));
+    assert!(refused(task().catch_up(None)).starts_with("`catch_up` needs `every` or `cron`"));
+    let catches_up = || task().every(HOUR).catch_up(UNIX_EPOCH);
+    assert_eq!(refused(catches_up().after(HOUR)), "`catch_up` cannot be combined with `after`");
+    assert_eq!(refused(catches_up().at(UNIX_EPOCH)), "`catch_up` cannot be combined with `at`");
+    for unique in [None, Some(OnDuplicate::Keep)] {
+        let debounce = task().unique(unique).max_delay(secs(5));
+        assert_eq!(refused(debounce), "max_delay(5s) needs `unique(OnDuplicate::Replace)`");
+    }
     assert_eq!(refused(task().fixed_delay()), "`fixed_delay` needs `every`");
     assert_eq!(refused(task().after(ZERO).at(UNIX_EPOCH)), "`after` cannot be combined with `at`");
     assert_eq!(
@@ -100,6 +110,8 @@ fn never_due(scheduler: &Scheduler, cancel: &CancelToken) -> Vec<TaskHandle> {
         task().at(far).spawn(run),
         task().every(NEVER).jitter(NEVER).skip_if_late(NEVER).until(far).spawn(run),
         task().every(NEVER).fixed_delay().spawn(run),
+        task().every(NEVER).catch_up(far).timeout(NEVER).spawn(run),
+        task().after(NEVER).unique(OnDuplicate::Replace).max_delay(NEVER).spawn(run),
         task().when_idle(NEVER, NEVER).skip_if_late(NEVER).spawn(run),
     ];
     tasks.into_iter().map(Result::unwrap).collect()

@@ -1,12 +1,15 @@
 //! The documented rules, through the public API: on the manual clock, and on loopback servers.
 
+mod both_clocks;
 mod cancel;
+mod catch_up;
 #[cfg(target_os = "linux")]
 mod children;
 mod clock;
 #[cfg(feature = "cron")]
 mod cron;
 mod defer;
+mod finish;
 mod helpers;
 mod holds;
 mod idle;
@@ -15,6 +18,7 @@ mod model;
 mod pacing;
 mod reentry;
 mod repeat;
+mod replace;
 mod retry;
 mod rig;
 mod schedule;
@@ -24,6 +28,7 @@ mod servers;
 mod shutdown;
 mod steering;
 mod throttle;
+mod timeout;
 mod timers;
 mod unique;
 mod waits;

@@ -109,3 +109,45 @@ fn stop_and_cancel_end_the_retries() {
         (Outcome::Failed("hopeless".into()), Outcome::Cancelled)
     );
 }
+
+#[test]
+fn a_backoff_that_starts_at_zero_still_grows() {
+    let rig = Rig::new();
+    rig.task("a").retry(Retry::forever().backoff(ZERO, MINUTE)).spawn(rig.fails()).unwrap();
+    rig.advance(200);
+    let gaps = Vec::from_iter(rig.starts().windows(2).map(|pair| pair[1].at - pair[0].at));
+    assert_eq!(
+        (&gaps[..3], &gaps[16..]),
+        (&[0, 1, 2].map(ms)[..], &[ms(32_768), MINUTE, MINUTE][..])
+    );
+}
+
+#[test]
+fn no_retry_ends_the_run_and_not_the_series_or_its_later_retries() {
+    let rig = Rig::new();
+    let job = rig.job(|ctx, call| {
+        if call == 2 {
+            ctx.no_retry();
+        }
+        Err("no".into())
+    });
+    rig.task("a").every(secs(10)).times(2).retry(Retry::attempts(3)).spawn(job).unwrap();
+    rig.advance(100);
+    assert_eq!(rig.trace(), "a@10 a@11 a@20 a@21 a@23");
+}
+
+#[test]
+fn jitter_spreads_each_retry_by_up_to_its_delay_or_the_spread() {
+    for (spread, most) in [(secs(3), secs(3)), (HOUR, secs(10))] {
+        let rig = Rig::new();
+        let task =
+            rig.task("a").jitter(spread).retry(Retry::attempts(200).backoff(secs(10), secs(10)));
+        task.spawn(rig.fails()).unwrap();
+        rig.clock.advance(3 * HOUR);
+        let mut extra =
+            Vec::from_iter(rig.starts().windows(2).map(|pair| pair[1].at - pair[0].at - secs(10)));
+        extra.sort();
+        assert!(extra[0] < most / 4, "{extra:?}");
+        assert!((most * 3 / 4..=most).contains(&extra[198]), "{extra:?}");
+    }
+}

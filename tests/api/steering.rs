@@ -201,3 +201,29 @@ fn run_now_restarts_a_fixed_delay_but_does_not_bring_a_later_start_forward() {
     rig.advance(24);
     assert_eq!(rig.trace(), "late@2 soon@2 soon@12 soon@22 late@25");
 }
+
+#[test]
+fn a_run_that_pause_blocks_gives_up_its_idle_turn_but_not_its_lane_and_resumes_out_of_turn() {
+    for (lane, expected) in [(None, "a@0 b@2 c@12"), (Some("db"), "a@0 c@2 b@12")] {
+        let rig = Rig::workers(3); // One of them is for idle runs.
+        let idle = |name, lane: Option<&'static str>| {
+            lane.into_iter().fold(rig.task(name).when_idle(ZERO, NEVER), TaskBuilder::lane)
+        };
+        let paused = idle("a", lane).spawn(rig.job(|ctx, _| {
+            ctx.sleep(secs(2))?;
+            ctx.checkpoint()?;
+            Ok(ctx.sleep(secs(1))?)
+        }));
+        let paused = paused.unwrap();
+        rig.settle();
+        paused.pause();
+        idle("b", lane).spawn(rig.takes(secs(10))).unwrap();
+        idle("c", None).spawn(rig.takes(secs(10))).unwrap();
+        rig.advance(5);
+        paused.resume();
+        rig.advance(1);
+        assert_eq!(outcome(&paused), Some(Outcome::Completed));
+        rig.advance(100);
+        assert_eq!(rig.trace(), expected);
+    }
+}
