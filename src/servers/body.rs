@@ -1,6 +1,6 @@
 //! Keeping a request in flight while its response is being written.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
 use crate::RequestGuard;
 
@@ -32,11 +32,36 @@ impl<R> GuardedBody<R> {
     pub fn new(body: R, guard: RequestGuard) -> Self {
         Self { body, _guard: guard }
     }
+
+    /// The body inside.
+    pub fn get_ref(&self) -> &R {
+        &self.body
+    }
+
+    /// The body inside.
+    pub fn get_mut(&mut self) -> &mut R {
+        &mut self.body
+    }
+
+    /// Gives the body back, and ends the request.
+    pub fn into_inner(self) -> R {
+        self.body
+    }
 }
 
 impl<R: Read> Read for GuardedBody<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.body.read(buffer)
+    }
+}
+
+impl<R: BufRead> BufRead for GuardedBody<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.body.fill_buf()
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.body.consume(amount);
     }
 }
 
