@@ -98,7 +98,10 @@ impl Cores {
                 usage.queued += time - progress;
             }
         }
-        self.jobs.extract_if(.., |_, job| job.left.is_zero()).map(|(key, _)| key).collect()
+        let done =
+            self.jobs.iter().filter(|(_, job)| job.left.is_zero()).map(|(&key, _)| key).collect();
+        self.jobs.retain(|_, job| !job.left.is_zero());
+        done
     }
 
     /// The threads that want a core, or the number of cores if that is more.
