@@ -6,29 +6,22 @@
 use std::cell::Cell;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, fs, thread};
 
 use offpeak::{CancelToken, Context, Error, Outcome, Scheduler, TaskHandle};
 use rustix::process::{Pid, Resource, Rlimit, Signal, Uid, geteuid, kill_process, setrlimit};
-use support::process::{assert_gone, child, sleeps_of, thread_names};
+use support::process::{assert_gone, assert_passes, child, sleeps_of, thread_names};
 use support::{PATIENCE, ms, secs};
 
 const WORKER: &str = "offpeak-worker";
 const HOUR: Duration = secs(3600);
 const ZERO: Duration = Duration::ZERO;
 
-fn assert_passes(mut command: Command) {
-    let output = command.output().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "{text}");
-    assert!(text.contains("1 passed"), "{text}");
-}
-
 fn alone(test: impl FnOnce(Scheduler, CancelToken)) {
-    child(&[]).map_or_else(|| test(Scheduler::new(), CancelToken::new()), assert_passes);
+    support::process::alone(|| test(Scheduler::new(), CancelToken::new()));
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod body;
 mod counted;
 #[cfg(feature = "rouille")]
 pub mod rouille;
+#[cfg(any(feature = "rouille", feature = "tiny_http"))]
+mod supervisor;
 #[cfg(feature = "tiny_http")]
 pub mod tiny_http;
 

@@ -15,19 +15,28 @@
 //! # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
 //! ```
 
-use std::thread;
 use std::time::Duration;
 
 use ::rouille::{Request, Response, ResponseBody, Server};
-use crossbeam_channel::RecvTimeoutError;
+use parking_lot::RwLock;
 
-use crate::servers::body::is_event_stream;
+use super::body::is_event_stream;
+use super::supervisor::{CancelOnDrop, Supervisor};
 use crate::{CancelToken, Counted, GuardedBody, Scheduler};
 
 /// rouille polls until it meets a gap of this length, and steady traffic has none. But tiny_http
 /// ends a wait of under a millisecond whenever it is woken, so with this one rouille returns each
 /// time that its queue is empty.
 const POLL: Duration = Duration::from_micros(999);
+
+/// rouille looks only this often whether its responses have ended, and then its server must be dropped.
+const JOIN_MARGIN: Duration = Duration::from_millis(100 + 50);
+
+/// With enough keep-alive clients that queue is never empty, since each sends its next request as soon as it has
+/// a response. So a server that is stopping holds this lock, which makes wrapped handlers wait, until rouille
+/// returns. It is one for the process, because a handler cannot tell which server it belongs to.
+static NEW_RESPONSES: RwLock<()> = RwLock::new(());
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
 /// Wraps a handler so that each of its requests is counted.
 ///
@@ -72,6 +81,7 @@ where
     let scheduler = scheduler.clone();
     move |request| {
         let guard = counts(request).into().guard(&scheduler);
+        drop(NEW_RESPONSES.read());
         let mut response = handler(request);
         let Some(guard) = guard.filter(|_| !stays_open(&response)) else {
             return response;
@@ -94,12 +104,18 @@ fn stays_open(response: &Response) -> bool {
 
 /// Serves until `cancel` is cancelled, then waits for the responses in progress and drops the server.
 ///
-/// It stops taking requests promptly, under steady traffic too, which rouille's own `stoppable` does
-/// not. The price is that the calling thread wakes about once a millisecond.
+/// Returns true if all of them ended and the server has been dropped. Otherwise it returns false, no later than
+/// 200 ms after `grace`: rouille has no write timeout, so a client that has stopped reading, an event stream or a
+/// WebSocket can stay open for ever. No response is cut. Those that remain go on in the background, and the
+/// port stays open until they end.
 ///
-/// Returns true if every response was written within `grace`. rouille has no write timeout, so a
-/// client that has stopped reading can hold one open for ever. No response is cut: after `grace`,
-/// those that remain go on in the background, and the server is dropped when they end.
+/// If the listener dies, as it does when the process runs out of descriptors, this logs an error and returns
+/// false within 2 s. `cancel` is then not cancelled, which tells the two apart.
+///
+/// It stops taking requests under steady traffic too, which rouille's own `stoppable` does not. The price is a
+/// thread that wakes about once a millisecond. Under traffic that saturates it, that needs a handler from
+/// [`wrap`]: while a server stops, such handlers wait a moment before they start, those of other servers in the
+/// process too.
 ///
 /// # Panics
 ///
@@ -108,14 +124,19 @@ pub fn serve<F>(server: Server<F>, cancel: &CancelToken, grace: Duration) -> boo
 where
     F: Fn(&Request) -> Response + Send + Sync + 'static,
 {
-    while !cancel.is_cancelled() {
-        server.poll_timeout(POLL);
-    }
-    let (done, finished) = crossbeam_channel::bounded::<()>(0);
-    let closer = thread::Builder::new().name("offpeak-rouille".into()).spawn(move || {
+    let (address, stop, has_polled) = (server.server_addr(), cancel.child(), CancelToken::new());
+    let (stopping, polling) = (stop.clone(), CancelOnDrop(has_polled.clone()));
+    let supervisor = Supervisor::start("offpeak-rouille", cancel, &stop, move || {
+        while !stopping.is_cancelled() {
+            server.poll_timeout(POLL);
+        }
+        drop(polling);
         server.join();
-        drop((server, done));
     });
-    let closer = closer.expect("no thread to wait for rouille's responses");
-    finished.recv_timeout(grace) == Err(RecvTimeoutError::Disconnected) && closer.join().is_ok()
+    let grace = supervisor.wait_for_stop(Some(address), grace);
+    let hold = || grace.left(JOIN_MARGIN).min(LONGEST_HOLD);
+    if let Some(_held) = NEW_RESPONSES.try_write_for(hold()) {
+        has_polled.wait_timeout(hold());
+    }
+    supervisor.join(grace, JOIN_MARGIN)
 }

@@ -1,6 +1,6 @@
 //! The adapters, on real servers and sockets. Each test runs against both.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::net::SocketAddr;
 use std::thread::{self, JoinHandle};
 
@@ -369,6 +369,16 @@ fn dropping_an_uncancelled_iterator_closes_the_port() {
 }
 
 #[test]
+fn a_guarded_body_gives_access_to_the_body_and_ends_its_request_when_that_is_taken() {
+    let scheduler = Scheduler::new();
+    let mut body = GuardedBody::new(&b"one\ntwo\nthree"[..], scheduler.request());
+    body.skip_until(b'\n').unwrap();
+    body.get_mut().skip_until(b'\n').unwrap();
+    assert_eq!((*body.get_ref(), scheduler.in_flight()), (&b"three"[..], 1));
+    assert_eq!((body.into_inner().len(), scheduler.in_flight()), (5, 0));
+}
+
+#[test]
 fn a_wrapper_keeps_the_scheduler_running() {
     let Rig { scheduler, cancel, .. } = Rig::new();
     let task = scheduler.task(&cancel, "a").after(HOUR).spawn(|_| Ok(())).unwrap();
@@ -391,6 +401,14 @@ fn a_tracked_request_can_be_read_and_answered_by_hand() {
             1,
         ),
         ("HTTP/1.1 200 OK\r\ncontent-type:text/event-stream\r\nX: y\r\n\r\n", 0),
+        (
+            "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n",
+            0,
+        ),
+        (
+            "HTTP/1.1 103 Early Hints\r\nContent-Type: text/event-stream\r\n\r\nHTTP/1.1 200 OK\r\n\r\n",
+            1,
+        ),
         ("HTTP/1.1 101 Switching Protocols\nUpgrade: echo\n\n", 0),
     ];
     for (head, in_flight) in heads {

@@ -1,6 +1,7 @@
 //! Following a response that the handler writes by hand.
 
 use std::io::{self, Write};
+use std::mem;
 
 use crate::RequestGuard;
 use crate::servers::body::is_event_stream;
@@ -14,12 +15,21 @@ pub(super) struct GuardedWriter<W> {
     guard: Option<RequestGuard>,
     /// The header line so far, or `None` once the headers are over.
     line: Option<Vec<u8>>,
-    stays_open: bool,
+    head: Head,
+}
+
+/// What the headers so far say.
+#[derive(Clone, Copy)]
+enum Head {
+    Ordinary,
+    /// A `100 Continue` or its like, which the real headers follow.
+    Interim,
+    StaysOpen,
 }
 
 impl<W> GuardedWriter<W> {
     pub(super) fn new(writer: W, guard: Option<RequestGuard>) -> Self {
-        Self { writer, guard, line: Some(Vec::new()), stays_open: false }
+        Self { writer, guard, line: Some(Vec::new()), head: Head::Ordinary }
     }
 
     fn follow(&mut self, written: &[u8]) {
@@ -30,23 +40,36 @@ impl<W> GuardedWriter<W> {
                     line.push(byte);
                 }
             } else if line.trim_ascii().is_empty() {
-                self.line = None;
-                if self.stays_open {
-                    self.guard = None;
+                line.clear();
+                match mem::replace(&mut self.head, Head::Ordinary) {
+                    Head::Interim => {}
+                    Head::Ordinary => self.line = None,
+                    Head::StaysOpen => (self.line, self.guard) = (None, None),
                 }
             } else {
-                self.stays_open |= opens_stream(&String::from_utf8_lossy(line));
+                self.head = self.head.after(&String::from_utf8_lossy(line));
                 line.clear();
             }
         }
     }
 }
 
-fn opens_stream(line: &str) -> bool {
-    if line.starts_with("HTTP/") {
-        return line.split_whitespace().nth(1) == Some("101");
+impl Head {
+    fn after(self, line: &str) -> Self {
+        if line.starts_with("HTTP/") {
+            return match line.split_whitespace().nth(1) {
+                Some("101") => Self::StaysOpen,
+                Some(status) if status.starts_with('1') => Self::Interim,
+                _ => Self::Ordinary,
+            };
+        }
+        match (self, line.split_once(':')) {
+            (Self::Ordinary, Some((field, value))) if is_event_stream(field, value) => {
+                Self::StaysOpen
+            }
+            _ => self,
+        }
     }
-    line.split_once(':').is_some_and(|(field, value)| is_event_stream(field, value))
 }
 
 impl<W: Write> Write for GuardedWriter<W> {

@@ -60,6 +60,35 @@ pub fn child(launcher: &[&str]) -> Option<Command> {
     Some(command)
 }
 
+/// Runs the calling test again in a process of its own, where this calls `test`.
+pub fn alone(test: impl FnOnce()) {
+    child(&[]).map_or_else(test, assert_passes);
+}
+
+/// Runs a command from [`child`].
+pub fn assert_passes(mut command: Command) {
+    let output = command.output().expect("the test's own program");
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{text}");
+    assert!(text.contains("1 passed"), "{text}");
+}
+
+/// Leaves a process without descriptors for 200 ms, in which a client connects to its server.
+#[cfg(target_os = "linux")]
+pub fn run_out_of_descriptors(process: u32, server: std::net::SocketAddr) {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+    use socket2::{Domain, Socket, Type};
+
+    let process = Pid::from_raw(process as i32);
+    let client = Socket::new(Domain::IPV4, Type::STREAM, None).expect("a socket");
+    let none = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
+    let before = prlimit(process, Resource::Nofile, none).expect("a lower limit");
+    // The server may have tried to accept, and failed, already.
+    let _ = client.connect(&server.into());
+    thread::sleep(crate::ms(200));
+    prlimit(process, Resource::Nofile, before).expect("the old limit");
+}
+
 /// The resident memory, in bytes.
 pub fn resident() -> usize {
     field(&fs::read_to_string("/proc/self/status").expect("/proc"), "VmRSS:") as usize * 1024
