@@ -37,7 +37,8 @@ pub(crate) struct Table<T> {
     pages: Vec<Page<T>>,
     /// The pages that are not full, lowest first. It can also name pages that have been cut off the end.
     with_room: BinaryHeap<Reverse<usize>>,
-    /// The slots of the last page to empty, so that one value that comes and goes allocates nothing.
+    /// The slots of a page that emptied when it was the next to be filled, so that one value that comes and goes
+    /// allocates nothing.
     spare: Vec<Slot<T>>,
 }
 
@@ -126,7 +127,7 @@ impl<T> Table<T> {
     pub(crate) fn chunk(&self, number: usize) -> Option<Vec<Key>> {
         let keys = (number * PAGE..(number + 1) * PAGE).map(Key::new);
         let in_use = keys.filter(|&key| self.get(key).is_some());
-        (number * PAGE < self.pages.len() * PAGE).then(|| in_use.collect())
+        (number < self.pages.len()).then(|| in_use.collect())
     }
 
     #[inline]
@@ -143,8 +144,11 @@ impl<T> Table<T> {
     }
 
     fn free_page(&mut self, number: usize) {
-        self.spare = mem::take(&mut self.pages[number].slots);
-        self.spare.clear();
+        let mut slots = mem::take(&mut self.pages[number].slots);
+        if self.first_with_room() == Some(number) {
+            slots.clear();
+            self.spare = slots;
+        }
         self.pages[number].vacant = 0;
         while self.pages.pop_if(|page| page.taken == 0).is_some() {}
         if super::shrink_if_sparse(&mut self.pages) {
