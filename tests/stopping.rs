@@ -3,7 +3,8 @@
 #![cfg(target_os = "linux")]
 
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use offpeak::{CancelToken, Scheduler};
 use support::http::{Client, listener};
-use support::process::{alone, eventually, run_out_of_descriptors};
+use support::process::{alone, assert_passes, child, eventually, run_out_of_descriptors};
 use support::traffic::Load;
 use support::{PATIENCE, ms, secs};
 
@@ -258,4 +259,28 @@ fn the_death_of_the_listener_ends_serve_even_if_every_thread_is_stuck() {
             assert!(took < secs(2) + NOISE, "{took:?}");
         }
     });
+}
+
+/// The server gets its listener as its standard input, in a network namespace where the port is free.
+#[test]
+#[ignore = "needs permission to make user namespaces"]
+fn a_listener_from_another_network_namespace_is_not_taken_for_dead() {
+    if let Some(mut command) = child(&["unshare", "--map-root-user", "--net"]) {
+        command.stdin(OwnedFd::from(listener()));
+        return assert_passes(command);
+    }
+    let listener = TcpListener::from(io::stdin().as_fd().try_clone_to_owned().unwrap());
+    drop(TcpListener::bind(listener.local_addr().unwrap()).expect("the port is free here"));
+    let server = tiny_http::Server::from_listener(listener, None).unwrap();
+
+    let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
+    let after_two_probes = scheduler.task(&cancel, "stop").after(ms(1200));
+    let stop = cancel.clone();
+    after_two_probes
+        .spawn(move |_| {
+            stop.cancel();
+            Ok(())
+        })
+        .unwrap();
+    assert!(offpeak::tiny_http::incoming(&scheduler, server, &cancel).serve(1, PATIENCE, drop));
 }

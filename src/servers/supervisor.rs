@@ -90,7 +90,7 @@ impl Drop for CancelOnDrop {
 
 /// tiny_http closes its listener after an error from `accept`, such as having no descriptor left, and rouille
 /// does not pass that error on. Binding is the test that a live server does not notice.
-fn has_no_listener(address: SocketAddr) -> bool {
+pub(super) fn has_no_listener(address: SocketAddr) -> bool {
     match TcpListener::bind(address) {
         Ok(_) => true,
         // The process has given up the privilege for its port.

@@ -9,7 +9,7 @@ use std::{fmt, thread};
 use ::tiny_http::{Request, Server};
 
 use super::TrackedRequest;
-use crate::servers::supervisor::{CancelOnDrop, Supervisor};
+use crate::servers::supervisor::{CancelOnDrop, Supervisor, has_no_listener};
 use crate::{CancelToken, Counted, OnCancel, Scheduler};
 
 /// For the serving threads to wake and exit, so that no grace at all is enough for an idle server.
@@ -17,9 +17,9 @@ const JOIN_MARGIN: Duration = Duration::from_millis(100);
 
 /// The server's requests, tracked, until `cancel` is cancelled.
 ///
-/// Call [`serve`](Incoming::serve), or give a clone to each thread of your own. On cancel they all stop promptly, under steady
-/// traffic too, each when it has finished with its present request. The port closes a moment after the
-/// last clone is dropped.
+/// Call [`serve`](Incoming::serve), or give a clone to each thread of your own. On cancel they all stop
+/// promptly, under steady traffic too, each when it has finished with its present request. The port closes a
+/// moment after the last clone is dropped.
 ///
 /// ```
 /// # use offpeak::{CancelToken, Scheduler};
@@ -102,7 +102,9 @@ impl Incoming {
         handler: impl Fn(TrackedRequest) + Send + Sync + 'static,
     ) -> bool {
         let (cancel, stop) = (self.cancel.clone(), self.stop.clone());
-        let address = self.server.server_addr().to_ip();
+        // A listener from another network namespace, as systemd can pass, never shows in this one. Its death
+        // is still seen by the next thread that asks for a request.
+        let address = self.server.server_addr().to_ip().filter(|&it| !has_no_listener(it));
         let serve = move || self.serve_until_stopped(threads.max(1), &handler);
         let supervisor = Supervisor::start("offpeak-server", &cancel, &stop, serve);
         let grace = supervisor.wait_for_stop(address, grace);
