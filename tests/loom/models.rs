@@ -325,6 +325,40 @@ fn resume_wakes_a_thread_that_pause_holds() {
 }
 
 #[test]
+fn the_end_of_a_throttle_wakes_a_checkpoint() {
+    model_with(
+        || Scheduler::builder().resume_after(ZERO).max_pause(ZERO),
+        |world| {
+            let throttle = world.scheduler.throttle(0.0);
+            let work = world.beside(World::checkpoint);
+            drop(throttle);
+            assert_eq!(work.join().unwrap(), Ok(()));
+        },
+    );
+}
+
+#[test]
+fn finish_wakes_a_throttled_run_and_is_woken_by_its_end() {
+    model(1, |world| {
+        let _throttle = world.scheduler.throttle(0.0);
+        let task = world.scheduler.task(&world.cancel, "a").spawn(|ctx| Ok(ctx.checkpoint()?));
+        world.clock.advance(ZERO);
+        assert!(world.scheduler.finish(NEVER));
+        assert_eq!(task.unwrap().wait(), Outcome::Completed);
+    });
+}
+
+#[test]
+fn a_timeout_reaches_a_run_that_has_the_only_worker() {
+    model(1, |world| {
+        let task = world.scheduler.task(&world.cancel, "a").timeout(SECOND);
+        let task = task.spawn(|ctx| Ok(ctx.sleep(NEVER)?)).unwrap();
+        world.clock.advance(SECOND);
+        assert!(matches!(task.wait(), Outcome::Failed(_)));
+    });
+}
+
+#[test]
 fn a_token_tree_is_cancelled_whole_while_it_changes() {
     explore(|| {
         let root = CancelToken::new();
