@@ -50,8 +50,20 @@ pub(super) struct Waits {
 struct WaitEntry {
     event: EventCount,
     count: usize,
-    /// The number of the latest of these waits that was made from inside a task, of any scheduler.
-    latest_from_task: Option<u64>,
+    /// The highest among these waits.
+    priority: Priority,
+}
+
+/// Whose awaited task starts first, once too many workers are blocked to start any.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Priority {
+    /// The thread is in no task.
+    #[default]
+    Outside,
+    /// A run began to wait while a chain was under way. To follow it too would take more threads.
+    AfterChain,
+    /// Any other wait from inside a task, of any scheduler, by its number. The latest is the end of a chain.
+    Task(u64),
 }
 
 impl Waits {
@@ -92,14 +104,12 @@ impl Waits {
         }
     }
 
-    fn begin(&mut self, awaited: Awaited, stuck: &[TaskId], is_from_task: bool) -> EventCount {
+    fn begin(&mut self, awaited: Awaited, stuck: &[TaskId], priority: Priority) -> EventCount {
         self.stuck.extend(stuck.iter().map(|&task| (task, awaited)));
         self.begun += 1;
         let waiters = self.waiters.entry(awaited).or_default();
         waiters.count += 1;
-        if is_from_task {
-            waiters.latest_from_task = Some(self.begun);
-        }
+        waiters.priority = waiters.priority.max(priority);
         waiters.event.clone()
     }
 
@@ -136,7 +146,7 @@ impl Locked<'_> {
             return Choice::Any;
         }
         let awaited = self.waits.waiters.iter().filter_map(|(awaited, entry)| match awaited {
-            Awaited::Task(id) if entry.latest_from_task.is_some() => Some(*id),
+            Awaited::Task(id) if entry.priority != Priority::Outside => Some(*id),
             _ => None,
         });
         Choice::Exactly(awaited.collect())
@@ -145,7 +155,7 @@ impl Locked<'_> {
     /// Whether `finish` lets this task start.
     pub(super) fn is_needed(&self, id: TaskId) -> bool {
         let waiters = &self.waits.waiters;
-        waiters.get(&Awaited::Task(id)).is_some_and(|entry| entry.latest_from_task.is_some())
+        waiters.get(&Awaited::Task(id)).is_some_and(|entry| entry.priority != Priority::Outside)
             || waiters.contains_key(&Awaited::OtherTasks)
     }
 
@@ -158,11 +168,10 @@ impl Locked<'_> {
                 return Choice::Any; // No blocked worker can go on until every other task has run.
             }
         }
-        // The waits of threads that are in no task come last.
-        let mut latest_first = Vec::from_iter(&self.waits.waiters);
-        latest_first.sort_unstable_by_key(|(_, waiters)| Reverse(waiters.latest_from_task));
+        let mut by_priority = Vec::from_iter(&self.waits.waiters);
+        by_priority.sort_unstable_by_key(|(_, waiters)| Reverse(waiters.priority));
         let mut tasks = Vec::new();
-        for (&awaited, _) in latest_first {
+        for (&awaited, _) in by_priority {
             let Awaited::Task(id) = awaited else { continue };
             tasks.push(id);
             if admission == Admission::OneChain
@@ -210,7 +219,12 @@ impl Engine {
         let may_run_tasks = scope::is_owned_by(self) && is_from_task && !scope::is_too_deep();
 
         let mut state = self.lock();
-        let event = state.waits.begin(awaited, &stuck, is_from_task);
+        let priority = match scope::worker().filter(|_| scope::is_owned_by(self)) {
+            _ if !is_from_task => Priority::Outside,
+            Some(worker) if state.pool.is_beside_chain(worker) => Priority::AfterChain,
+            _ => Priority::Task(state.waits.begun),
+        };
+        let event = state.waits.begin(awaited, &stuck, priority);
         let mut released_turn = None;
         let is_over = loop {
             let (listener, is_over) = (event.listen(), state.is_over(awaited));

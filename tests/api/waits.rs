@@ -73,6 +73,19 @@ fn nor_do_they_if_the_child_is_due_later_or_waits_in_turn() {
 }
 
 #[test]
+fn nor_if_some_begin_to_wait_while_a_chain_is_under_way() {
+    assert_bounded(7, |_, _, _| {
+        let started = AtomicUsize::new(0);
+        move |ctx| {
+            if let number @ ..3 = started.fetch_add(1, Relaxed) {
+                ctx.sleep(ms(5) * (number as u32 + 1) + ms(1) / 2)?;
+            }
+            chain(ctx, 7)
+        }
+    });
+}
+
+#[test]
 fn nor_if_the_children_are_in_a_lane_or_wait_for_idle() {
     assert_bounded(1, |_, _, _| |ctx| completes(child(ctx).lane("db").spawn(|_| Ok(()))));
     assert_bounded(2, |_, _, _| |ctx| completes(child(ctx).lane("db").spawn(|ctx| chain(ctx, 1))));

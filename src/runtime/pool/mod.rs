@@ -146,6 +146,12 @@ impl WorkerPool {
         }
     }
 
+    /// Whether [`Admission::OneChain`] has let other workers go past the limit, but not this one.
+    pub(super) fn is_beside_chain(&self, worker: WorkerId) -> bool {
+        let chain = self.busy.get(self.max.saturating_mul(4)..).unwrap_or_default();
+        !chain.is_empty() && chain.iter().all(|busy| busy.worker != worker)
+    }
+
     pub(super) fn blocked_tasks(&self) -> impl Iterator<Item = TaskId> {
         self.busy.iter().filter(|busy| busy.is_blocked()).map(|busy| busy.task)
     }
