@@ -294,14 +294,18 @@ fn cancel_wakes_each_wait() {
 
 #[test]
 fn cancel_reaches_a_run_that_sleeps_or_is_paused() {
-    for by_token in [false, true] {
+    for (by_token, is_paused) in [(false, false), (false, true), (true, false), (true, true)] {
         model(1, move |world| {
-            let task = world.scheduler.task(&world.cancel, "a").spawn(|ctx| {
-                ctx.checkpoint()?;
+            let task = world.scheduler.task(&world.cancel, "a").spawn(move |ctx| {
+                if is_paused {
+                    ctx.checkpoint()?;
+                }
                 Ok(ctx.sleep(NEVER)?)
             });
             let task = task.unwrap();
-            task.pause();
+            if is_paused {
+                task.pause();
+            }
             if by_token {
                 world.cancel.cancel()
             } else {
