@@ -85,7 +85,12 @@ fn other_streams_are_left_as_they_were_set() {
 
 #[test]
 fn a_program_that_cannot_start_is_an_error_that_names_it() {
-    let error = run(Command::new("offpeak-has-no-such-program")).unwrap_err();
+    let result = run(Command::new("offpeak-has-no-such-program"));
+    if support::process::emulator().is_some() {
+        // qemu turns vfork into fork, so the standard library cannot see that `exec` has failed.
+        return assert_eq!(result.unwrap().status.code(), Some(127));
+    }
+    let error = result.unwrap_err();
     assert_eq!(error.kind(), io::ErrorKind::NotFound);
     assert!(error.to_string().starts_with(r#"cannot start "offpeak-has-no-such-program": "#));
 }

@@ -66,8 +66,9 @@ fn work_on_a_pool_or_in_children_that_never_checkpoint_gets_about_the_share() {
 #[test]
 fn a_throttles_share_is_kept_to_within_a_fifth_for_one_task_and_for_sixteen() {
     let _alone = alone();
-    for work in [Tasks(1, Compute(us(100))), Tasks(16, Compute(us(100))), Tasks(16, Compute(ms(5)))]
-    {
+    // A checkpoint's own time is charged to the share, and an emulator makes that many times as long.
+    let short = Compute(if support::process::emulator().is_some() { ms(1) } else { us(100) });
+    for work in [Tasks(1, short), Tasks(16, short), Tasks(16, Compute(ms(5)))] {
         let share = throttled(0.1, work, secs(2));
         assert!((0.08..0.12).contains(&share), "{share} for {work:?}");
     }

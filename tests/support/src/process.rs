@@ -45,6 +45,11 @@ fn unpin() {
 #[cfg(not(target_os = "linux"))]
 fn unpin() {}
 
+/// The command of the emulator that the tests run under, if any.
+pub fn emulator() -> Option<String> {
+    env::var("OFFPEAK_TEST_RUNNER").ok()
+}
+
 /// The command that runs the calling test alone, behind `launcher`; or `None` if this is that run.
 pub fn child(launcher: &[&str]) -> Option<Command> {
     const CHILD: &str = "OFFPEAK_TEST_CHILD";
@@ -53,8 +58,7 @@ pub fn child(launcher: &[&str]) -> Option<Command> {
     }
     let mut command = Command::new("env");
     command.args(launcher).env(CHILD, "1");
-    // Under an emulator, this names it.
-    command.args(env::var("OFFPEAK_TEST_RUNNER").unwrap_or_default().split_whitespace());
+    command.args(emulator().unwrap_or_default().split_whitespace());
     command.arg(env::current_exe().expect("the test's own path"));
     command.args(["--exact", "--nocapture", "--include-ignored"]).args(thread::current().name());
     Some(command)
