@@ -132,3 +132,16 @@ fn a_paused_tasks_replacement_is_paused_and_resuming_it_resumes_the_run_that_it_
     rig.settle();
     assert_eq!((rig.trace().as_str(), outcome(&old)), ("a@0 a@5", Some(Outcome::Completed)));
 }
+
+#[test]
+fn a_run_that_max_delay_brought_forward_is_skipped_as_soon_as_a_clock_step_makes_its_slot_late() {
+    let rig = Rig::new();
+    let _request = rig.scheduler.request();
+    let task = replacing(&rig).at(rig.wall_in(50)).max_delay(secs(4)).when_idle(ZERO, NEVER);
+    let task = task.skip_if_late(secs(10)).spawn(rig.quick()).unwrap();
+    rig.advance(5);
+    assert_eq!(outcome(&task), None);
+    rig.clock.set_wall(rig.wall_in(100));
+    rig.settle();
+    assert_eq!(outcome(&task), Some(Outcome::Skipped));
+}

@@ -24,7 +24,7 @@ impl Plan {
             return Eligibility::Late;
         };
         let since = self.owed_since.unwrap_or(since);
-        let mut recheck = self.past_until(self.options.tolerance).or_at(late_at);
+        let mut recheck = late_at.or_at(self.past_until(self.options.tolerance));
         let mut requirements = Requirements { permits: self.permits(), quiet: None };
         match self.options.when_idle {
             Some(idle) if now.mono < since + idle.max_wait && !self.is_run_now() => {
@@ -40,11 +40,11 @@ impl Plan {
 
     /// When a task that is still waiting in a wheel has missed its `until`.
     pub(crate) fn expiry(&self) -> RecheckAt {
-        self.past_until(LATE_WAKE_UP)
+        RecheckAt::NEVER.or_at(self.past_until(LATE_WAKE_UP))
     }
 
-    fn past_until(&self, margin: Duration) -> RecheckAt {
-        RecheckAt::NEVER.or_at(Moment::Wall(self.options.end() + margin + TICK))
+    fn past_until(&self, margin: Duration) -> Moment {
+        Moment::Wall(self.options.end() + margin + TICK)
     }
 
     /// Why the due run would be starting, if it started now.
@@ -63,11 +63,11 @@ impl Plan {
     }
 
     /// When the due run becomes too late to start, or `None` if it already is.
-    fn late_at(&mut self, now: Now) -> Option<Moment> {
+    fn late_at(&mut self, now: Now) -> Option<RecheckAt> {
         let exempt = self.is_by_run_now() || self.retry_at.is_some();
         let (Some(limit), Some(slot), false) = (self.options.skip_if_late, self.slot, exempt)
         else {
-            return Some(Moment::Mono(Time::NEVER));
+            return Some(RecheckAt::NEVER);
         };
         if let Some(latest) = self.cadence.latest(slot.plain, now) {
             // The run is due already, so the jitter of the slot that it now stands for has passed.
@@ -75,7 +75,10 @@ impl Plan {
             self.slot = Some(Slot { plain: latest, jitter });
         }
         let extra_run = self.extra_run_if_come(now).filter(|_| !self.has_slot_come(now));
-        let late_at = extra_run.unwrap_or(self.slot?.due()) + limit + self.options.tolerance + TICK;
-        now.since(late_at).is_none().then_some(late_at)
+        let (slot, allowed) = (self.slot?.due(), limit.saturating_add(self.options.tolerance));
+        let late_at = extra_run.unwrap_or(slot) + allowed + TICK;
+        // A step of the wall clock can make the slot late before the extra run is.
+        let recheck = RecheckAt::NEVER.or_at(late_at).or_at(slot + allowed + TICK);
+        now.since(late_at).is_none().then_some(recheck)
     }
 }
