@@ -145,8 +145,8 @@ impl Locked<'_> {
         if self.waits.waiters.contains_key(&Awaited::OtherTasks) {
             return Choice::Any;
         }
-        let awaited = self.waits.waiters.iter().filter_map(|(awaited, entry)| match awaited {
-            Awaited::Task(id) if entry.priority != Priority::Outside => Some(*id),
+        let awaited = self.waits.waiters.keys().filter_map(|&awaited| match awaited {
+            Awaited::Task(id) if self.is_needed(id) => Some(id),
             _ => None,
         });
         Choice::Exactly(awaited.collect())

@@ -24,6 +24,9 @@ use crate::util::time::Time;
 
 /// How long an unused worker stays.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// The limits of [`Admission`], as multiples of `max`.
+const ANY_LIMIT: usize = 3;
+const AWAITED_LIMIT: usize = 4;
 const BATCH: u32 = if cfg!(offpeak_loom) { 1 } else { 32 };
 
 /// What a worker knows about itself.
@@ -62,9 +65,9 @@ struct Watcher {
 /// their threads, so the more there are, the narrower the choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Admission {
-    /// Fewer than `3 * max` workers are busy.
+    /// Fewer than [`ANY_LIMIT`] times `max` workers are busy.
     Any,
-    /// Fewer than `4 * max` are: only runs that somebody waits for, since those let the waiters finish.
+    /// Fewer than [`AWAITED_LIMIT`] times `max` are: only runs that somebody waits for, since those let the waiters finish.
     Awaited,
     /// As `Awaited`, but one at a time, following one chain of waits to its end.
     OneChain,
@@ -135,11 +138,11 @@ impl WorkerPool {
             Admission::Any
         } else if busy - self.blocked_tasks().count() >= max {
             Admission::None
-        } else if busy < 3 * max {
+        } else if busy < ANY_LIMIT * max {
             Admission::Any
-        } else if busy < 4 * max {
+        } else if busy < AWAITED_LIMIT * max {
             Admission::Awaited
-        } else if self.busy[4 * max..].iter().all(Busy::is_blocked) {
+        } else if self.chain().iter().all(Busy::is_blocked) {
             Admission::OneChain
         } else {
             Admission::None
@@ -148,8 +151,12 @@ impl WorkerPool {
 
     /// Whether [`Admission::OneChain`] has let other workers go past the limit, but not this one.
     pub(super) fn is_beside_chain(&self, worker: WorkerId) -> bool {
-        let chain = self.busy.get(self.max.saturating_mul(4)..).unwrap_or_default();
-        !chain.is_empty() && chain.iter().all(|busy| busy.worker != worker)
+        !self.chain().is_empty() && self.chain().iter().all(|busy| busy.worker != worker)
+    }
+
+    /// The workers that [`Admission::OneChain`] has let go past the limit.
+    fn chain(&self) -> &[Busy] {
+        self.busy.get(self.max.saturating_mul(AWAITED_LIMIT)..).unwrap_or_default()
     }
 
     pub(super) fn blocked_tasks(&self) -> impl Iterator<Item = TaskId> {
