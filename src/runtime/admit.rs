@@ -8,7 +8,7 @@ use super::scope::Inside;
 use super::{Engine, Locked};
 use crate::cancel::{CancelToken, Control};
 use crate::schedule::options::OnDuplicate;
-use crate::tasks::{GroupKey, NewJob, NewTask, Runner, Teardown};
+use crate::tasks::{GroupKey, NewJob, NewTask, Teardown};
 use crate::types::error::Error;
 use crate::types::info::TaskId;
 use crate::types::name::Name;
@@ -30,7 +30,7 @@ impl Engine {
         let mut state = self.lock();
         let group = state.join_group(&control.token, |state| {
             state.check_room(0)?;
-            if state.store.live(Runner::OwnThread) >= self.max_threads {
+            if state.store.own_threads >= self.max_threads {
                 return Err(Error::TooManyThreads { limit: self.max_threads });
             }
             let (id, control) = (state.store.next_id(), control.clone());
@@ -38,9 +38,7 @@ impl Engine {
             state.spawn(&name, |engine| thread.run(engine)).map_err(Error::ThreadRefused)
         })?;
         let new = NewTask { name, job, due: Moment::Mono(now), plan: None };
-        let id = state.store.add(new, Runner::OwnThread, group);
-        state.store.set_control(id.key, control);
-        Ok(id)
+        Ok(state.store.add_with_own_thread(new, group, control))
     }
 
     /// Adds a task for the workers.
@@ -62,7 +60,7 @@ impl Engine {
         let replaces = matches!(unique, Some((OnDuplicate::Replace, _)));
         let leaving = usize::from(replaces && state.store.has_waiting(&new.name));
         let group = state.join_group(cancel, |state| state.prepare_timer(leaving))?;
-        let id = state.store.add(new, Runner::Worker, group);
+        let id = state.store.add(new, group);
         if let Some((_, now)) = unique {
             let replaced = state.store.meet_namesakes(id.key, now);
             drop(state);

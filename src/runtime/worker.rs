@@ -8,7 +8,7 @@ use super::pool::{Admission, Demand, Rest};
 use super::{Engine, Locked, scope};
 use crate::load::Waiters;
 use crate::load::idle::Idleness;
-use crate::tasks::{Choice, Outlook, Poll, Runner};
+use crate::tasks::{Choice, Outlook, Poll};
 use crate::threads::spawner;
 use crate::util::sync;
 use crate::util::time::{Moment, Now, Time, Wall};
@@ -152,7 +152,7 @@ impl Locked<'_> {
 
     #[inline]
     fn demand(&self) -> Demand {
-        match self.store.live(Runner::Worker) {
+        match self.store.timers() {
             0 if self.store.is_shut_down || self.waits.has_wait_for_threads() => Demand::Exit,
             0 => Demand::NoTasks,
             _ => Demand::Tasks,
@@ -162,6 +162,6 @@ impl Locked<'_> {
     /// Whether the calling worker can retire and still leave one for the live tasks (invariant 2).
     #[cold]
     fn find_successor(&mut self) -> bool {
-        self.pool.size() > 1 || self.store.live(Runner::Worker) == 0 || self.spawn_worker().is_ok()
+        self.pool.size() > 1 || self.store.timers() == 0 || self.spawn_worker().is_ok()
     }
 }

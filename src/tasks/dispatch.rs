@@ -39,6 +39,21 @@ pub(crate) enum Poll {
     Nothing,
 }
 
+enum Step {
+    Consider(Key, Start),
+    Again,
+    Nothing,
+}
+
+/// What [`TaskStore::consider`] has decided for a task.
+enum Verdict {
+    Start(StartReason),
+    /// It has been held, or queued for a later run.
+    Wait,
+    /// It has no run to come.
+    End,
+}
+
 /// Whether [`TaskStore::consider`] may start the run.
 #[derive(Clone, Copy)]
 enum Start {
@@ -86,32 +101,43 @@ impl TaskStore {
             return Poll::Again;
         }
         for _ in 0..STEPS_PER_POLL {
-            match self.step(choice, now, traffic) {
-                Poll::Again => {}
-                found => return found,
+            let (key, start) = match self.step(choice, now, traffic) {
+                Step::Consider(key, start) => (key, start),
+                Step::Again => continue,
+                Step::Nothing => return Poll::Nothing,
+            };
+            match self.consider(key, now, start) {
+                Verdict::Start(reason) => {
+                    return Poll::Work(Work::Run(self.start(key, reason, now)));
+                }
+                Verdict::End => {
+                    return Poll::Work(Work::End(self.end(key, self.table[key].natural_end())));
+                }
+                Verdict::Wait => {}
             }
         }
         Poll::Again
     }
 
+    /// Finds the next task to look at, or does a little towards that.
     #[inline]
-    fn step(&mut self, choice: &Choice, now: Now, traffic: Traffic) -> Poll {
+    fn step(&mut self, choice: &Choice, now: Now, traffic: Traffic) -> Step {
         if self.sort_some(now) {
-            return Poll::Again;
+            return Step::Again;
         }
         // A recheck starts nothing, so that the first run to come due is still the first to start.
         if let Some(key) = self.rechecks.first_due(now) {
-            return self.consider(key, now, Start::NotYet);
+            return Step::Consider(key, Start::NotYet);
         }
         let next = match choice {
-            Choice::Any if self.held.move_one_line(traffic, now.mono) => return Poll::Again,
+            Choice::Any if self.held.move_one_line(traffic, now.mono) => return Step::Again,
             // Whatever is held came due before whatever is still in a wheel.
             Choice::Any => self.held.first_open().or_else(|| self.first_due(now)),
             Choice::NoRun => None,
             Choice::Awaited(tasks) | Choice::Exactly(tasks) => {
                 // Every due run is held first, which gives each its place in its lane.
                 if let Some(key) = self.first_due(now) {
-                    return self.consider(key, now, Start::NotYet);
+                    return Step::Consider(key, Start::NotYet);
                 }
                 let key =
                     self.keys_of(tasks).find(|&key| self.held.can_start(key, traffic, now.mono));
@@ -123,7 +149,7 @@ impl TaskStore {
                 }
             }
         };
-        next.map_or(Poll::Nothing, |key| self.consider(key, now, Start::IfClear(traffic)))
+        next.map_or(Step::Nothing, |key| Step::Consider(key, Start::IfClear(traffic)))
     }
 
     /// Starts a task from `schedule` whose thread has finished waiting. `None` if it is paused or
@@ -199,21 +225,23 @@ impl TaskStore {
         mono.max(wall).map(|(_, _, key)| key)
     }
 
-    /// Starts, skips or holds a due run, or ends a task whose `until` has passed.
-    fn consider(&mut self, key: Key, now: Now, start: Start) -> Poll {
+    /// Judges a run that is due, or a task whose `until` may have passed.
+    #[inline]
+    fn consider(&mut self, key: Key, now: Now, start: Start) -> Verdict {
         if self.is_cancelled(key) {
             // Left for the sweep, so that it is the cancelling call that drops the closure.
             return self.hold(key, None, RecheckAt::NEVER, now);
         }
-        let (since, ready_at) = (self.table[key].due_since(now), self.ready_at(key, now));
-        let Some(plan) = self.table[key].plan_mut() else {
+        if self.table[key].plan().is_none() {
             return match start {
-                Start::IfClear(_) => Poll::Work(Work::Run(self.start(key, StartReason::Due, now))),
+                Start::IfClear(_) => Verdict::Start(StartReason::Due),
                 Start::NotYet => {
                     self.hold(key, Some(Requirements::default()), RecheckAt::NEVER, now)
                 }
             };
-        };
+        }
+        let (since, ready_at) = (self.table[key].due_since(now), self.ready_at(key, now));
+        let plan = self.table[key].planned();
         let (requirements, recheck) = match plan.eligibility(since, ready_at, now) {
             Eligibility::Expired => return self.expire(key, now),
             Eligibility::Late => return self.skip(key, now),
@@ -224,8 +252,7 @@ impl TaskStore {
         }
         match start {
             Start::IfClear(traffic) if self.held.is_clear(&requirements, traffic, now.mono) => {
-                let reason = self.table[key].planned().start_reason(traffic, now.mono);
-                Poll::Work(Work::Run(self.start(key, reason, now)))
+                Verdict::Start(self.table[key].planned().start_reason(traffic, now.mono))
             }
             _ => self.hold(key, Some(requirements), recheck, now),
         }
@@ -255,7 +282,7 @@ impl TaskStore {
         requirements: Option<Requirements>,
         recheck: RecheckAt,
         now: Now,
-    ) -> Poll {
+    ) -> Verdict {
         if self.table[key].phase != Phase::Held {
             self.dequeue(key);
             let task = &mut self.table[key];
@@ -263,10 +290,10 @@ impl TaskStore {
         }
         self.held.put(key, requirements);
         self.set_recheck(key, recheck);
-        Poll::Again
+        Verdict::Wait
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&mut self, key: Key, reason: StartReason, now: Now) -> Claim {
         self.dequeue(key);
         let id = self.id(key);
@@ -289,21 +316,18 @@ impl TaskStore {
         Claim { id, name, job, reason, attempt, timeout, started: now.mono }
     }
 
-    fn skip(&mut self, key: Key, now: Now) -> Poll {
+    fn skip(&mut self, key: Key, now: Now) -> Verdict {
         self.note_skip(key);
         self.table[key].planned().skip(now);
-        if self.requeue(key, now) {
-            return Poll::Again;
-        }
-        Poll::Work(Work::End(self.end(key, self.table[key].natural_end())))
+        if self.requeue(key, now) { Verdict::Wait } else { Verdict::End }
     }
 
-    /// Ends a task whose `until` has passed.
-    fn expire(&mut self, key: Key, now: Now) -> Poll {
+    /// The task's `until` has passed.
+    fn expire(&mut self, key: Key, now: Now) -> Verdict {
         if self.table[key].pending().is_some_and(|due| now.since(due).is_some()) {
             self.note_skip(key);
         }
-        Poll::Work(Work::End(self.end(key, self.table[key].natural_end())))
+        Verdict::End
     }
 
     pub(super) fn note_skip(&mut self, key: Key) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::task::Phase;
-use super::{GroupKey, Job, Runner, TaskStore};
+use super::{GroupKey, Job, TaskStore};
 use crate::cancel::CancelToken;
 use crate::types::events::Event;
 use crate::types::info::{OutcomeKind, TaskId};
@@ -153,13 +153,15 @@ impl TaskStore {
     }
 
     /// Takes a task out of everything but the table.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&mut self, key: Key, outcome: OutcomeKind) -> Teardown {
         self.dequeue(key);
         self.groups.leave(&mut self.table, key);
-        self.forget_name(key);
         let id = self.id(key);
         let task = &mut self.table[key];
+        if task.is_unique() {
+            self.uniques.remove(&task.name, id);
+        }
         task.phase = Phase::Ending(outcome);
         Teardown {
             id,
@@ -179,9 +181,10 @@ impl TaskStore {
         task.phase = Phase::Ended(outcome);
         if let Some(extra) = &mut task.extra {
             (extra.plan, extra.own_token, extra.try_watch) = (None, None, None);
+            extra.merge_trigger = None;
             extra.retire_control();
+            self.own_threads -= usize::from(extra.has_own_thread);
         }
-        self.own_threads -= usize::from(task.runner == Runner::OwnThread);
         self.stats.live -= 1;
         self.stats.finished += 1;
         self.stats.cancelled += u64::from(outcome == OutcomeKind::Cancelled);

@@ -1,7 +1,7 @@
 //! Tasks' closures, with their types erased.
 //!
-//! A waiting closure is kept unboxed, in a table for its type. Boxes would be simpler, but when a million
-//! small ones have been freed, glibc's allocator stops every thread for 200 ms to merge them.
+//! A waiting closure is kept unboxed, in a table for its type. Boxes would be simpler, but a million small
+//! ones take twice the memory, and the allocator needs 200 ms to merge them once they are freed.
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
@@ -60,9 +60,11 @@ impl<C: Closure> NewJob for Option<C> {
     }
 }
 
+/// Packed into six bytes, so that a task fits a cache line.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(2))]
 pub(crate) struct JobKey {
-    table: u32,
+    table: u16,
     slot: Key,
 }
 
@@ -70,27 +72,28 @@ pub(crate) struct JobKey {
 #[derive(Default)]
 pub(crate) struct Jobs {
     tables: Vec<Box<dyn ClosureTable>>,
-    by_type: BTreeMap<TypeId, u32>,
+    by_type: BTreeMap<TypeId, u16>,
 }
 
 impl Jobs {
     #[inline]
     pub(super) fn take(&mut self, key: JobKey) -> Job {
-        self.tables[key.table as usize].take(key.slot)
+        self.tables[usize::from(key.table)].take(key.slot)
     }
 
     #[inline]
     pub(super) fn contains(&self, key: JobKey) -> bool {
-        self.tables[key.table as usize].contains(key.slot)
+        self.tables[usize::from(key.table)].contains(key.slot)
     }
 
     #[inline]
     fn insert<C: Closure>(&mut self, closure: C) -> JobKey {
         let table = *self.by_type.entry(TypeId::of::<C>()).or_insert_with(|| {
             self.tables.push(Box::new(Table::<C>::default()));
-            self.tables.len() as u32 - 1
+            u16::try_from(self.tables.len() - 1)
+                .expect("a program has under 65,536 types of closure")
         });
-        let closures: &mut dyn Any = &mut *self.tables[table as usize];
+        let closures: &mut dyn Any = &mut *self.tables[usize::from(table)];
         let closures: &mut Table<C> = closures.downcast_mut().expect("the table for this type");
         JobKey { table, slot: closures.insert(closure) }
     }

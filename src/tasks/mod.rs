@@ -2,7 +2,7 @@
 //!
 //! The store lives under the engine's lock. It reads no clock, starts no thread and never calls or drops
 //! a closure: those leave as a [`Claim`] or a [`Teardown`], to be dealt with outside. It does watch
-//! tokens, set the flags of a [`Control`](crate::cancel::Control) and send events, none of which runs
+//! tokens, set the flags of a [`Control`] and send events, none of which runs
 //! users' code.
 //!
 //! # Invariants
@@ -21,6 +21,7 @@ mod groups;
 mod held;
 mod job;
 mod keys;
+mod merge_trigger;
 mod outlook;
 mod rechecks;
 mod running;
@@ -32,8 +33,9 @@ mod unique;
 mod view;
 mod wheel;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::mem;
+use std::sync::Arc;
 
 pub(crate) use dispatch::{Choice, Claim, Poll, Work};
 pub(crate) use ending::{Teardown, TryEnd, TryResult};
@@ -42,14 +44,15 @@ use groups::{Groups, SweepGroup};
 use held::HeldRuns;
 use job::Jobs;
 pub(crate) use job::{CallOnce, CallRepeatedly, Job, NewJob, Returned};
+use merge_trigger::MergeTrigger;
 pub(crate) use outlook::Outlook;
 use rechecks::Rechecks;
 pub(crate) use running::Released;
-pub(crate) use task::Runner;
 use task::{Extra, Phase, Task};
+use unique::Uniques;
 use wheel::Wheel;
 
-use crate::cancel::CancelToken;
+use crate::cancel::{CancelToken, Control};
 use crate::schedule::plan::Plan;
 use crate::schedule::requirements::RecheckAt;
 use crate::types::events::Readers;
@@ -79,12 +82,11 @@ pub(crate) struct TaskStore {
     /// When each try in progress reaches its `timeout`.
     timeouts: BTreeSet<(Time, Key)>,
     pub(crate) groups: Groups,
-    /// The unique tasks of each name, oldest first: those with a run to come, and one that runs.
-    uniques: BTreeMap<Name, Vec<Key>>,
+    uniques: Uniques,
     /// After a correction of the wall clock, the next chunk of the table to adjust to it.
     correcting: Option<usize>,
     /// The live tasks that have a thread of their own.
-    own_threads: usize,
+    pub(crate) own_threads: usize,
     /// Until when every worker was last taken.
     pub(crate) no_worker_until: Time,
     /// `finish` has been called.
@@ -107,7 +109,7 @@ impl TaskStore {
             rechecks: Rechecks::default(),
             timeouts: BTreeSet::new(),
             groups: Groups::new(sweep),
-            uniques: BTreeMap::new(),
+            uniques: Uniques::default(),
             correcting: None,
             own_threads: 0,
             no_worker_until: Time::ZERO,
@@ -118,13 +120,10 @@ impl TaskStore {
         }
     }
 
-    /// The live tasks of one kind.
+    /// The live tasks that are for the workers.
     #[inline]
-    pub(crate) fn live(&self, runner: Runner) -> usize {
-        match runner {
-            Runner::Worker => self.stats.live - self.own_threads,
-            Runner::OwnThread => self.own_threads,
-        }
+    pub(crate) fn timers(&self) -> usize {
+        self.stats.live - self.own_threads
     }
 
     /// The id that the next task will get.
@@ -134,15 +133,36 @@ impl TaskStore {
         TaskId { scheduler: self.scheduler, serial, key }
     }
 
-    /// Adds a task with one handle, to a group from [`Groups::open`].
+    /// Adds a task for the workers, with one handle, to a group from [`Groups::open`].
     #[inline]
-    pub(crate) fn add(&mut self, new: NewTask<'_>, runner: Runner, group: GroupKey) -> TaskId {
+    pub(crate) fn add(&mut self, new: NewTask<'_>, group: GroupKey) -> TaskId {
+        let due = new.due;
+        let id = self.insert(new, group);
+        self.enqueue(id.key, due);
+        id
+    }
+
+    /// Adds a task from `schedule`, whose thread already waits on `control`.
+    pub(crate) fn add_with_own_thread(
+        &mut self,
+        new: NewTask<'_>,
+        group: GroupKey,
+        control: Arc<Control>,
+    ) -> TaskId {
+        let id = self.insert(new, group);
+        let extra = self.table[id.key].extra();
+        (extra.own_token, extra.control) = (Some(control.token.clone()), Some(control));
+        extra.has_own_thread = true;
+        self.own_threads += 1;
+        id
+    }
+
+    /// Adds a task that is in no queue.
+    #[inline]
+    fn insert(&mut self, new: NewTask<'_>, group: GroupKey) -> TaskId {
         let NewTask { name, job, due, plan } = new;
         let id = self.next_id();
-        if plan.as_ref().is_some_and(|plan| plan.options.unique.is_some()) {
-            self.uniques.entry(name.clone()).or_default().push(id.key);
-        }
-        self.table.insert(Task {
+        let mut task = Task {
             serial: id.serial,
             name,
             job: job.move_into(&mut self.jobs),
@@ -151,15 +171,17 @@ impl TaskStore {
             membership: Some(self.groups.join(id.key, group)),
             position: 0,
             handles: 1,
-            phase: Phase::OnOwnThread, // For a timer, `enqueue` sets this below.
-            runner,
-        });
+            phase: Phase::OnOwnThread,
+        };
+        if task.is_unique() {
+            self.uniques.insert(&task.name, id);
+        }
+        if let Some(trigger) = MergeTrigger::for_task(id.serial) {
+            task.extra().merge_trigger = Some(trigger);
+        }
+        self.table.insert(task);
         self.stats.added += 1;
         self.stats.live += 1;
-        match runner {
-            Runner::Worker => self.enqueue(id.key, due),
-            Runner::OwnThread => self.own_threads += 1,
-        }
         id
     }
 
@@ -182,7 +204,7 @@ impl TaskStore {
     #[inline]
     fn free_if_unused(&mut self, key: Key) {
         if matches!(self.table[key], Task { handles: 0, phase: Phase::Ended(_), .. }) {
-            self.table.remove(key);
+            self.table.discard(key);
         }
     }
 

@@ -46,12 +46,6 @@ impl TaskStore {
         task.extra().control.insert(control).clone()
     }
 
-    /// Gives a task from `schedule` the signals that its thread already waits on.
-    pub(crate) fn set_control(&mut self, key: Key, control: Arc<Control>) {
-        let extra = self.table[key].extra();
-        (extra.own_token, extra.control) = (Some(control.token.clone()), Some(control));
-    }
-
     /// Lets others have the idle turn and the idle quota of a running task, but not a lane that it named.
     /// Give the result to [`retake_turn`](Self::retake_turn). Several threads of one try can do this at once.
     pub(crate) fn release_turn(&mut self, id: TaskId) -> Option<Released> {

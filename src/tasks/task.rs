@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::groups::Membership;
 use super::job::JobKey;
+use super::merge_trigger::MergeTrigger;
 use super::wheel::{Timer, Timers};
 use crate::cancel::{CancelToken, Control, Watch};
 use crate::schedule::plan::Plan;
@@ -32,14 +33,8 @@ pub(super) enum Phase {
     Ended(OutcomeKind),
 }
 
-/// Whose thread runs a task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Runner {
-    Worker,
-    OwnThread,
-}
-
-/// 72 bytes on a 64-bit machine. Whatever a plain pending timer can do without is in [`Extra`].
+/// One cache line, on a 64-bit machine. Whatever a plain pending timer can do without is in [`Extra`].
+#[repr(align(64))]
 pub(super) struct Task {
     pub(super) serial: u64,
     pub(super) name: Name,
@@ -54,13 +49,17 @@ pub(super) struct Task {
     pub(super) position: u32,
     pub(super) handles: u32,
     pub(super) phase: Phase,
-    pub(super) runner: Runner,
 }
+
+const _: () = assert!(size_of::<Option<Task>>() == 64);
 
 #[derive(Default)]
 pub(super) struct Extra {
     pub(super) plan: Option<Box<Plan>>,
     pub(super) history: History,
+    /// The task is from `schedule`.
+    pub(super) has_own_thread: bool,
+    pub(super) merge_trigger: Option<MergeTrigger>,
     /// These two are made when a run first asks for them. The control has the same token, or with a `timeout`
     /// a child of it.
     pub(super) own_token: Option<CancelToken>,

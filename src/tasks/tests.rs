@@ -40,7 +40,7 @@ fn a_crowd_that_comes_due_finds_quiet_or_reaches_max_wait_takes_many_polls() {
         let job = &mut Some(CallOnce(|_: &crate::Context| Ok(())));
         let new = NewTask { name: Name::Static("a"), job, due, plan };
         let group = store.groups.open(&token).unwrap();
-        store.add(new, Runner::Worker, group);
+        store.add(new, group);
     }
     for (second, busy) in [(1, true), (2, false), (11, true)] {
         let polls = polls(&mut store, at(second), busy);

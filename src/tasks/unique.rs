@@ -1,22 +1,42 @@
 //! Unique tasks and their namesakes.
 
-use std::collections::btree_map::Entry;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 
 use super::task::Phase;
 use super::{TaskStore, Teardown};
 use crate::schedule::options::OnDuplicate;
+use crate::types::info::TaskId;
 use crate::util::table::Key;
 use crate::util::time::{Moment, Now, Time};
+
+/// The unique tasks that have not ended, by the hash of their name and then by age. With the names as keys,
+/// each comparison in a search would miss the cache.
+#[derive(Default)]
+pub(super) struct Uniques {
+    tasks: BTreeMap<(u64, u64), Key>,
+    hasher: RandomState,
+}
+
+impl Uniques {
+    pub(super) fn insert(&mut self, name: &str, id: TaskId) {
+        self.tasks.insert((self.hasher.hash_one(name), id.serial), id.key);
+    }
+
+    pub(super) fn remove(&mut self, name: &str, id: TaskId) {
+        self.tasks.remove(&(self.hasher.hash_one(name), id.serial));
+    }
+}
 
 impl TaskStore {
     /// The newest live unique task of this name.
     pub(crate) fn find(&self, name: &str) -> Option<Key> {
-        self.uniques.get(name)?.last().copied()
+        self.named(name).next_back()
     }
 
     /// Merges a trigger into the newest unique task of this name that will start another run.
     pub(crate) fn merge(&mut self, name: &str, now: Now) -> Option<Key> {
-        let key = self.uniques.get(name)?.iter().copied().rfind(|&key| {
+        let key = self.named(name).rfind(|&key| {
             let plan = self.table[key].plan().filter(|_| self.is_current(key));
             plan.is_some_and(|plan| plan.due(now).is_some())
         })?;
@@ -26,8 +46,7 @@ impl TaskStore {
 
     /// Whether a task of this name is waiting, which a replacement would end.
     pub(crate) fn has_waiting(&self, name: &str) -> bool {
-        let mut keys = self.uniques.get(name).into_iter().flatten();
-        keys.any(|&key| self.table[key].pending().is_some())
+        self.named(name).any(|key| self.table[key].pending().is_some())
     }
 
     /// Lets a unique task that has just been added take account of its namesakes. With `Replace`, it takes
@@ -70,25 +89,11 @@ impl TaskStore {
     }
 
     pub(super) fn has_running_namesake(&self, key: Key) -> bool {
-        self.namesakes(key).iter().any(|&other| self.table[other].phase == Phase::Running)
+        self.namesakes(key).any(|other| self.table[other].phase == Phase::Running)
     }
 
     pub(super) fn other_namesakes(&self, key: Key) -> Vec<Key> {
-        self.namesakes(key).iter().copied().filter(|&other| other != key).collect()
-    }
-
-    /// The task is ending.
-    #[inline]
-    pub(super) fn forget_name(&mut self, key: Key) {
-        let task = &self.table[key];
-        if task.is_unique()
-            && let Entry::Occupied(mut namesakes) = self.uniques.entry(task.name.clone())
-        {
-            namesakes.get_mut().retain(|&other| other != key);
-            if namesakes.get().is_empty() {
-                namesakes.remove();
-            }
-        }
+        self.namesakes(key).filter(|&other| other != key).collect()
     }
 
     fn replace(&mut self, old: Key, new: Key, now: Now) -> Option<Teardown> {
@@ -113,9 +118,15 @@ impl TaskStore {
     }
 
     /// The unique tasks that share this one's name, itself included.
-    fn namesakes(&self, key: Key) -> &[Key] {
+    fn namesakes(&self, key: Key) -> impl Iterator<Item = Key> {
         let task = &self.table[key];
-        let namesakes = if task.is_unique() { self.uniques.get(&task.name) } else { None };
-        namesakes.map_or(&[], Vec::as_slice)
+        task.is_unique().then(|| self.named(&task.name)).into_iter().flatten()
+    }
+
+    /// The unique tasks of this name, oldest first: those with a run to come, and one that runs.
+    fn named(&self, name: &str) -> impl DoubleEndedIterator<Item = Key> {
+        let hash = self.uniques.hasher.hash_one(name);
+        let candidates = self.uniques.tasks.range((hash, 0)..=(hash, u64::MAX));
+        candidates.map(|(_, &key)| key).filter(move |&key| *self.table[key].name == *name)
     }
 }

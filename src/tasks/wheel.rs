@@ -119,7 +119,11 @@ impl Wheel {
             }
         }
         if self.sorted.is_empty() {
-            self.sorted = BTreeSet::from_iter(due); // This is several times faster.
+            // This is several times faster than inserting them, and the set's own sort is a slower, stable one.
+            due.sort_unstable_by_key(|timer| {
+                u128::from(timer.due) << 64 | u128::from(timer.serial)
+            });
+            self.sorted = BTreeSet::from_iter(due);
         } else {
             self.sorted.extend(due);
         }

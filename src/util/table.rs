@@ -90,12 +90,24 @@ impl<T> Table<T> {
 
     #[inline]
     pub(crate) fn remove(&mut self, key: Key) -> T {
+        let Slot::Taken(value) = self.vacate(key, mem::replace) else {
+            panic!("a key outlived its value");
+        };
+        value
+    }
+
+    /// As [`remove`](Self::remove), but drops the value where it is, which is faster for a large one.
+    #[inline]
+    pub(crate) fn discard(&mut self, key: Key) {
+        self.vacate(key, |slot, vacant| *slot = vacant);
+    }
+
+    #[inline]
+    fn vacate<R>(&mut self, key: Key, overwrite: impl FnOnce(&mut Slot<T>, Slot<T>) -> R) -> R {
         let (number, slot) = (key.index() / PAGE, key.index() % PAGE);
         let page = &mut self.pages[number];
         let vacant = Slot::Vacant { next: mem::replace(&mut page.vacant, slot as u16) };
-        let Slot::Taken(value) = mem::replace(&mut page.slots[slot], vacant) else {
-            panic!("a key outlived its value");
-        };
+        let result = overwrite(&mut page.slots[slot], vacant);
         if usize::from(page.taken) == PAGE {
             self.with_room.push(Reverse(number));
         }
@@ -103,7 +115,7 @@ impl<T> Table<T> {
         if page.taken == 0 {
             self.free_page(number);
         }
-        value
+        result
     }
 
     #[inline]
