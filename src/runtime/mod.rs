@@ -37,7 +37,7 @@ use crate::load::{Activity, Waiters};
 use crate::pacing::Pacing;
 use crate::tasks::TaskStore;
 use crate::threads::{Joiner, Threads};
-use crate::util::sync::{AtomicUsize, Mutex, MutexGuard};
+use crate::util::sync::{AtomicUsize, SleepingGuard, SleepingMutex};
 use crate::util::table::Key;
 use crate::util::time::Now;
 
@@ -51,7 +51,7 @@ pub(crate) struct Engine {
     pub(crate) owners: AtomicUsize,
     max_tasks: usize,
     max_threads: usize,
-    state: Mutex<State>,
+    state: SleepingMutex<State>,
     joiner: Joiner,
 }
 
@@ -82,7 +82,7 @@ impl Engine {
                     engine.sweep(group);
                 }
             });
-            let state = Mutex::new(State {
+            let state = SleepingMutex::new(State {
                 store: TaskStore::new(serial, (max_workers / 2).max(1), sweep),
                 threads: Threads::new(pacing.spawner.clone()),
                 pool: WorkerPool::new(max_workers, activity.event(Waiters::Workers).clone()),
@@ -124,7 +124,7 @@ impl Engine {
 
 /// The engine's state, locked. Dropping it wakes the threads that the changes concern.
 pub(crate) struct Locked<'a> {
-    state: MutexGuard<'a, State>,
+    state: SleepingGuard<'a, State>,
     engine: &'a Arc<Engine>,
 }
 

@@ -10,7 +10,7 @@ use crate::load::Waiters;
 use crate::load::idle::Idleness;
 use crate::tasks::{Choice, Outlook, Poll};
 use crate::threads::spawner;
-use crate::util::sync;
+use crate::util::sync::{self, Breaks};
 use crate::util::time::{Moment, Now, Time, Wall};
 
 const WORKER_NAME: &str = "offpeak-worker";
@@ -23,6 +23,7 @@ fn work(engine: &Arc<Engine>) {
     let mut worker = state.pool.arrive();
     scope::set_worker(worker.id);
     let mut now = state.now();
+    let mut breaks = Breaks::default();
     loop {
         let rest = if state.pool.finds_batch(&worker) {
             state.pool.step_back(&worker, now.mono)
@@ -44,7 +45,9 @@ fn work(engine: &Arc<Engine>) {
                     continue;
                 }
                 Poll::Again if state.pool.is_only_searcher() => {
-                    sync::bump(&mut state.state);
+                    drop(state);
+                    breaks.take_if_due();
+                    state = engine.lock();
                     now = state.now();
                     continue;
                 }
