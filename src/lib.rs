@@ -35,7 +35,7 @@
 //! | give way in a purge, a copy or a child process | [`Context::in_batches`], [`Context::paced`], [`Context::run_command`] |
 //! | slow all work down, or put a run off | [`Scheduler::throttle`], [`Context::defer`] |
 //! | stop | [`CancelToken`], [`TaskHandle::cancel`], [`Scheduler::shutdown`] |
-//! | see what goes on | [`Scheduler::tasks`], [`Scheduler::stats`], [`Scheduler::events`], and `log` records under the target `offpeak` |
+//! | see what goes on | [`TaskInfo`], [`Context::progress`], [`Scheduler::tasks`], [`Scheduler::stats`], [`Scheduler::events`], and `log` records under the target `offpeak` |
 //! | test without sleeping | [`ManualClock`] |
 //!
 //! # Features
@@ -46,7 +46,9 @@
 //! |---|---|
 //! | `cron` | `TaskBuilder::cron` and `in_zone` |
 //! | `rouille` | the adapter for rouille 3 |
+//! | `status` | `Scheduler::status_html`, a page for operators |
 //! | `tiny_http` | the adapter for tiny_http 0.12 |
+//! | `tracing` | a span for each try, with the task's `name`, `id` and `attempt` |
 
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -60,6 +62,8 @@ mod pacing;
 mod runtime;
 mod schedule;
 mod servers;
+#[cfg(feature = "status")]
+mod status;
 mod tasks;
 mod threads;
 mod types;
@@ -82,16 +86,24 @@ pub use servers::tiny_http;
 pub use servers::{Counted, GuardedBody};
 pub use types::error::{Cancelled, Error, ScheduleError, ShutdownTimeout, TaskResult, WaitError};
 pub use types::events::Event;
-pub use types::info::{Outcome, StartReason, TaskId, TaskInfo, TaskState};
+pub use types::info::{HeldBy, Outcome, StartReason, TaskId, TaskInfo, TaskState};
 pub use types::stats::Stats;
 
 /// Runs the code in the README and the manual as doctests.
-#[cfg(all(doctest, feature = "cron", feature = "rouille", feature = "tiny_http"))]
+#[cfg(all(
+    doctest,
+    feature = "cron",
+    feature = "rouille",
+    feature = "status",
+    feature = "tiny_http"
+))]
 mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
     #[doc = include_str!("../docs/guide.md")]
     mod guide {}
+    #[doc = include_str!("../docs/monitoring.md")]
+    mod monitoring {}
     #[doc = include_str!("../docs/recipes.md")]
     mod recipes {}
     #[doc = include_str!("../docs/sqlite.md")]

@@ -122,6 +122,13 @@ impl Context {
         self.own_pacer().run_command(command)
     }
 
+    /// Reports that this try has done `done` of `total`, in any unit, for [`TaskInfo::progress`](crate::TaskInfo::progress)
+    /// and the status page. Use a `total` of zero while it is unknown. It is cheap enough to call at each step.
+    #[inline]
+    pub fn progress(&self, done: u64, total: u64) {
+        self.own_pacer().control().gauges.set_progress(Some((done, total)));
+    }
+
     /// Has the kernel prefer other threads to the calling one. See [`Pacer::lower_priority`].
     pub fn lower_priority(&self) {
         self.own_pacer().lower_priority();
@@ -238,7 +245,7 @@ impl Context {
     }
 
     pub(crate) fn has_timed_out(&self) -> bool {
-        self.own_pacer().has_timed_out()
+        self.own_pacer().control().is_timed_out()
     }
 
     /// The delay that the try has asked for, if that stands.

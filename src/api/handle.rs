@@ -103,7 +103,8 @@ impl TaskHandle {
     /// The task as it is now.
     #[must_use]
     pub fn info(&self) -> TaskInfo {
-        self.engine.lock().store.info(self.id.key, self.engine.env.clock.read())
+        let state = self.engine.lock();
+        state.store.info(self.id.key, state.conditions())
     }
 }
 

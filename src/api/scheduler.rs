@@ -228,13 +228,22 @@ impl Scheduler {
         Some(TaskHandle::new(&self.engine, state.store.add_handle(key)))
     }
 
+    /// A handle for the task with this id, unless it has finished.
+    #[must_use]
+    pub fn handle(&self, id: TaskId) -> Option<TaskHandle> {
+        let mut state = self.engine.lock();
+        let is_live = state.store.is_live(id);
+        is_live.then(|| TaskHandle::new(&self.engine, state.store.add_handle(id.key)))
+    }
+
     /// The live tasks, oldest first.
     ///
     /// A long list is gathered in pieces, so as not to hold up the tasks. One that is added or ends
     /// during the call may or may not be in it.
     #[must_use]
     pub fn tasks(&self) -> Vec<TaskInfo> {
-        let mut tasks = self.engine.scan(|store, key, now| Some(store.info(key, now)));
+        let mut tasks =
+            self.engine.scan(|store, key, conditions| Some(store.info(key, conditions)));
         tasks.sort_unstable_by_key(|task| task.id);
         tasks
     }
@@ -243,10 +252,13 @@ impl Scheduler {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let Engine { activity, pacing, .. } = &*self.engine;
-        let (time_paused, spawner_threads) = (pacing.total_paused(), pacing.spawner.threads());
+        let (time_paused, throttle) = (pacing.total_paused(), pacing.throttle());
+        let spawner_threads = pacing.spawner.threads();
         let state = self.engine.lock();
         Stats {
             in_flight: activity.in_flight(),
+            light_in_flight: activity.light_in_flight(),
+            throttle,
             busy_for: activity.busy_for(),
             threads: state.threads.running() + spawner_threads,
             time_paused,

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::CancelToken;
 use crate::environment::Environment;
+use crate::types::gauges::Gauges;
 use crate::util::event_count::EventCount;
 use crate::util::sync::AtomicBool;
 use crate::util::time::Time;
@@ -16,6 +17,8 @@ pub(crate) struct Control {
     pub(crate) token: CancelToken,
     /// Notified after a flag has changed.
     pub(crate) event: EventCount,
+    /// What goes the other way, from the thread to whoever looks at the task.
+    pub(crate) gauges: Gauges,
     paused: AtomicBool,
     /// Ends the wait for idle of a task from `schedule`.
     run_now: AtomicBool,
@@ -26,7 +29,14 @@ pub(crate) struct Control {
 impl Control {
     pub(crate) fn new(token: CancelToken) -> Self {
         let [paused, run_now, timed_out] = [false; 3].map(AtomicBool::new);
-        Self { token, event: EventCount::default(), paused, run_now, timed_out }
+        Self {
+            token,
+            event: EventCount::default(),
+            gauges: Gauges::default(),
+            paused,
+            run_now,
+            timed_out,
+        }
     }
 
     #[inline]

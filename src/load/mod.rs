@@ -135,6 +135,15 @@ impl Activity {
         self.full.in_flight()
     }
 
+    pub(crate) fn light_in_flight(&self) -> usize {
+        self.light.in_flight()
+    }
+
+    /// Whether a throttle at zero is what makes the [`Traffic`] busy, or one of the things.
+    pub(crate) fn is_halted(&self) -> bool {
+        self.halts.word().is_busy()
+    }
+
     /// The scheduler's creation counts as the end of a request.
     #[inline]
     pub(crate) fn traffic(&self) -> Traffic {

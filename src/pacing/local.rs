@@ -22,6 +22,8 @@ pub(super) struct Local {
     pub(super) os_thread: OsThread,
     /// `None` unless the thread is in a step.
     pub(super) step: Option<Step>,
+    /// When the thread last came out of a checkpoint, and whose. Unlike a step, this lasts through a sleep.
+    pub(super) last_checkpoint: Option<(TaskKey, Time)>,
 }
 
 /// A step of work, and the permit that it runs under.
@@ -48,6 +50,7 @@ impl Local {
             thread: ThreadKey(pacing.next_key()),
             os_thread: OsThread::current(),
             step: None,
+            last_checkpoint: None,
         })
     }
 

@@ -30,10 +30,11 @@ pub(crate) use pacer::TurnKeeper;
 use state::{Locked, State};
 pub use throttle::Throttle;
 
-use crate::cancel::CancelToken;
+use crate::cancel::Control;
 use crate::environment::Environment;
 use crate::load::{Activity, Version, Waiters};
 use crate::threads::spawner::Spawner;
+use crate::types::gauges::Gauges;
 use crate::util::event_count::EventCount;
 use crate::util::sync::{Mutex, thread};
 use crate::util::time::Time;
@@ -61,7 +62,7 @@ pub(crate) struct Pacing {
 #[derive(Clone, Copy)]
 enum OnHold<'a> {
     /// Pause, but not beyond a cancel.
-    Pause(&'a CancelToken),
+    Pause(&'a Control),
     Return,
     /// As `Return`, for a thread that has just slept, and so need not offer the core to others.
     ReturnWithoutYield,
@@ -85,6 +86,11 @@ impl Pacing {
 
     pub(crate) fn total_paused(&self) -> Duration {
         self.state.lock().controller.total_paused(self.env.clock.now())
+    }
+
+    /// The smallest share of the throttles in force.
+    pub(crate) fn throttle(&self) -> Option<f64> {
+        self.state.lock().controller.throttle()
     }
 
     /// Notes from when a task is due that no worker is free for.
@@ -117,20 +123,28 @@ impl Pacing {
         Locked::new(self.state.lock(), &self.activity, backlog_from, caller)
     }
 
-    /// Begins the calling thread's next step, if its permit still holds.
+    /// Begins the calling thread's next step, if its permit still holds. In any case, it notes the time since the
+    /// thread's last checkpoint in `gauges`.
     #[inline]
-    fn use_permit(&self, task: TaskKey) -> bool {
+    fn use_permit(&self, task: TaskKey, gauges: &Gauges) -> bool {
         let now = self.env.clock.now();
-        let use_permit = |local: &mut Local| match &mut local.step {
-            Some(Step { start, task: permitted, permit, version, rules })
-                if *permitted == task
-                    && *rules == self.rules.load(Relaxed)
-                    && permit.holds(now, || *version == self.activity.version()) =>
+        let use_permit = |local: &mut Local| {
+            if let Some((last_task, time)) = local.last_checkpoint.replace((task, now))
+                && last_task == task
             {
-                *start = now;
-                true
+                gauges.note_step(now.since(time));
             }
-            _ => false,
+            match &mut local.step {
+                Some(Step { start, task: permitted, permit, version, rules })
+                    if *permitted == task
+                        && *rules == self.rules.load(Relaxed)
+                        && permit.holds(now, || *version == self.activity.version()) =>
+                {
+                    *start = now;
+                    true
+                }
+                _ => false,
+            }
         };
         Local::with(self, use_permit).unwrap_or(false)
     }
@@ -140,6 +154,8 @@ impl Pacing {
     fn consult(self: &Arc<Self>, task: TaskKey, on_hold: OnHold<'_>) -> bool {
         let mut local = Local::take(self);
         local.step = self.next_step(&local, task, on_hold);
+        let now = local.step.map_or_else(|| self.env.clock.now(), |step| step.start);
+        local.last_checkpoint = Some((task, now));
         let goes_on = local.step.is_some();
         local.store();
         goes_on
@@ -150,6 +166,7 @@ impl Pacing {
         let mut step_start = local.step.map(|step| step.start);
         // It is made before the snapshot that it belongs to, so that no end of a request is missed.
         let mut request_end = None;
+        let mut giving_way = None;
         loop {
             let mut state = self.lock(Some(thread));
             if state.add_thread(thread, local.os_thread, task) {
@@ -173,7 +190,8 @@ impl Pacing {
                     self.yield_core(version);
                 }
                 (Decision::Pause(_), OnHold::Return | OnHold::ReturnWithoutYield) => return None,
-                (Decision::Pause(wake), OnHold::Pause(token)) => {
+                (Decision::Pause(wake), OnHold::Pause(Control { token, gauges, .. })) => {
+                    giving_way.get_or_insert_with(|| gauges.give_way());
                     let listener = match request_end.take() {
                         Some(listener) if wake.on_request_end => listener,
                         None if wake.on_request_end => {
@@ -214,6 +232,12 @@ impl Pacing {
         if let Some(thread) = Local::with(self, end) {
             self.lock(Some(thread)).suspend(thread);
         }
+    }
+
+    /// The calling thread is about to wait for as long as its task is paused, which is no part of any step.
+    fn begin_pause(&self) {
+        self.end_step();
+        Local::with(self, |local| local.last_checkpoint = None);
     }
 
     /// The calling thread no longer works for `task`.

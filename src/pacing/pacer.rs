@@ -87,18 +87,19 @@ impl Pacer {
     /// [`Cancelled`], once the work has been cancelled or the scheduler shut down.
     pub fn checkpoint(&self) -> Result<(), Cancelled> {
         let Inner { pacing, control, task, .. } = &*self.0;
+        let has_permit = pacing.use_permit(*task, &control.gauges);
         self.check()?;
-        if !control.is_paused() && pacing.use_permit(*task) {
+        if has_permit && !control.is_paused() {
             return Ok(());
         }
         let _registration = pacing.env.clock.register_caller();
         loop {
             if control.is_paused() {
-                pacing.end_step();
+                pacing.begin_pause();
                 self.wait_while_paused();
                 self.check()?;
             }
-            self.consult(OnHold::Pause(self.token()));
+            self.consult(OnHold::Pause(control));
             self.check()?;
             if !control.is_paused() {
                 return Ok(());
@@ -172,11 +173,13 @@ impl Pacer {
 
     fn peek(&self, on_hold: OnHold<'_>) -> bool {
         let Inner { pacing, control, task, .. } = &*self.0;
-        control.is_paused() || !(pacing.use_permit(*task) || self.consult(on_hold))
+        let has_permit = pacing.use_permit(*task, &control.gauges);
+        control.is_paused() || !(has_permit || self.consult(on_hold))
     }
 
-    pub(crate) fn has_timed_out(&self) -> bool {
-        self.0.control.is_timed_out()
+    #[inline]
+    pub(crate) fn control(&self) -> &Control {
+        &self.0.control
     }
 
     fn wait_while_paused(&self) {

@@ -13,6 +13,7 @@
 
 mod admit;
 pub(crate) mod config;
+mod logging;
 mod own_thread;
 mod pool;
 mod run;
@@ -35,7 +36,7 @@ use crate::clock::{self, Clock};
 use crate::environment::Environment;
 use crate::load::{Activity, Waiters};
 use crate::pacing::Pacing;
-use crate::tasks::TaskStore;
+use crate::tasks::{Conditions, TaskStore};
 use crate::threads::{Joiner, Threads};
 use crate::util::sync::{AtomicUsize, SleepingGuard, SleepingMutex};
 use crate::util::table::Key;
@@ -110,13 +111,13 @@ impl Engine {
     /// meanwhile may be left out.
     pub(crate) fn scan<T>(
         self: &Arc<Self>,
-        look: impl Fn(&TaskStore, Key, Now) -> Option<T>,
+        look: impl Fn(&TaskStore, Key, Conditions) -> Option<T>,
     ) -> Vec<T> {
         let scan_chunk = |number| {
-            let mut state = self.lock();
-            let now = state.now();
+            let state = self.lock();
+            let conditions = state.conditions();
             let keys = state.store.live_in_chunk(number)?;
-            Some(Vec::from_iter(keys.filter_map(|key| look(&state.store, key, now))))
+            Some(Vec::from_iter(keys.filter_map(|key| look(&state.store, key, conditions))))
         };
         (0..).map_while(scan_chunk).flatten().collect()
     }
@@ -136,6 +137,12 @@ impl Locked<'_> {
         let now = self.engine.env.clock.reread(&mut self.state.reading);
         self.store.note_clock(earlier, now);
         now
+    }
+
+    pub(crate) fn conditions(&self) -> Conditions {
+        let Engine { env, activity, .. } = &**self.engine;
+        let now = env.clock.read();
+        Conditions { now, traffic: activity.traffic(), is_halted: activity.is_halted() }
     }
 
     /// Starts a named thread, and enters it in the registry.

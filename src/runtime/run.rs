@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::scope::{self, Inside};
 use super::wait::Awaited;
-use super::{Engine, Locked};
+use super::{Engine, Locked, logging};
 use crate::api::Context;
 use crate::tasks::{Claim, GroupKey, Returned, Teardown, TryEnd, TryResult, Work};
 use crate::types::info::{OutcomeKind, TaskId};
@@ -19,7 +19,7 @@ impl Engine {
     /// Does the work outside the lock. Returns with the lock held, and the time.
     pub(super) fn perform<'a>(self: &'a Arc<Self>, work: Work) -> (Locked<'a>, Now) {
         let teardown = match work {
-            Work::End(teardown) => teardown,
+            Work::TearDown(teardown) => teardown,
             Work::Run(claim) => {
                 let result = self.call(claim);
                 let mut state = self.lock();
@@ -41,25 +41,30 @@ impl Engine {
     }
 
     fn call(self: &Arc<Self>, claim: Claim) -> TryResult {
-        let Claim { id, name, job, reason, attempt, timeout, started } = claim;
-        let _inside = Inside::enter(id);
-        let outer_run = scope::set_run(Some(id));
-        self.env.clock.now_running(&name);
+        let _inside = Inside::enter(claim.id);
+        let outer_run = scope::set_run(Some(claim.id));
+        self.env.clock.now_running(&claim.name);
+        #[cfg(feature = "tracing")]
+        let _span = logging::TrySpan::enter(&claim);
+        logging::start(&claim);
 
+        let Claim { id, name, job, reason, attempt, timeout, started, .. } = claim;
         let mut context = Context::new(self.clone(), id, name, reason, attempt);
         let (returned, job) = job.call(&context);
         let end = judge(returned, &mut context, timeout, job.is_some());
-        log_end(context.name(), &end);
+        logging::end(context.name(), &end, || self.env.clock.now().since(started));
         scope::set_run(outer_run);
         TryResult { key: id.key, attempt, started, end, job }
     }
 
-    /// Tells a task that it is cancelled and, unless it is running, drops its closure and closes it.
-    /// Call it without the lock; it returns with it.
+    /// Does all that a [`Teardown`] holds. Call it without the lock; it returns with it.
     #[inline]
     pub(super) fn tear_down<'a>(self: &'a Arc<Self>, teardown: Teardown) -> Locked<'a> {
-        let Teardown { id, job, token, closes } = teardown;
+        let Teardown { id, job, token, notice, closes } = teardown;
         let inside = closes.then(|| Inside::enter(id));
+        if let Some(notice) = notice {
+            logging::notice(&notice);
+        }
         if let Some(token) = token {
             token.cancel();
         }
@@ -133,17 +138,5 @@ fn judge(
         (None, error) => TryEnd::Finished(OutcomeKind::Failed, error),
         (Some(delay), _) if can_be_called_again => TryEnd::Deferred(delay),
         (Some(_), _) => TryEnd::Finished(OutcomeKind::Failed, Some(CANNOT_DEFER.to_owned())),
-    }
-}
-
-#[inline]
-fn log_end(name: &str, end: &TryEnd) {
-    if let TryEnd::Finished(outcome, Some(error)) = end {
-        let error = contain::one_line(error);
-        match outcome {
-            OutcomeKind::Failed => log_safely!(Error, "task {name:?} failed: {error}"),
-            OutcomeKind::Panicked => log_safely!(Error, "task {name:?} panicked: {error}"),
-            _ => log_safely!(Debug, "task {name:?} was cancelled: {error}"),
-        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::task::Phase;
 use super::wheel::Timer;
-use super::{Job, TaskStore, Teardown};
+use super::{Job, Notice, NoticeKind, TaskStore, Teardown};
 use crate::load::idle::Traffic;
 use crate::schedule::requirements::{Eligibility, RecheckAt, Requirements};
 use crate::types::events::Event;
@@ -48,10 +48,11 @@ enum Step {
 /// What [`TaskStore::consider`] has decided for a task.
 enum Verdict {
     Start(StartReason),
-    /// It has been held, or queued for a later run.
-    Wait,
-    /// It has no run to come.
-    End,
+    Held,
+    /// The run is later than `skip_if_late` allows.
+    Skip,
+    /// The task's `until` has passed.
+    Expire,
 }
 
 /// Whether [`TaskStore::consider`] may start the run.
@@ -69,12 +70,13 @@ pub(crate) struct Claim {
     pub(crate) reason: StartReason,
     pub(crate) attempt: u32,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) came_due: Time,
     pub(crate) started: Time,
 }
 
 pub(crate) enum Work {
     Run(Claim),
-    End(Teardown),
+    TearDown(Teardown),
 }
 
 impl Work {
@@ -82,7 +84,7 @@ impl Work {
     pub(crate) fn task(&self) -> TaskId {
         match self {
             Self::Run(claim) => claim.id,
-            Self::End(teardown) => teardown.id,
+            Self::TearDown(teardown) => teardown.id,
         }
     }
 }
@@ -92,7 +94,7 @@ impl TaskStore {
     #[inline]
     pub(crate) fn poll(&mut self, choice: &Choice, now: Now, traffic: Traffic) -> Poll {
         if let Some(teardown) = self.time_out_one(now) {
-            return Poll::Work(Work::End(teardown));
+            return Poll::Work(Work::TearDown(teardown));
         }
         if matches!(choice, Choice::NoRun) {
             return Poll::Nothing;
@@ -110,10 +112,9 @@ impl TaskStore {
                 Verdict::Start(reason) => {
                     return Poll::Work(Work::Run(self.start(key, reason, now)));
                 }
-                Verdict::End => {
-                    return Poll::Work(Work::End(self.end(key, self.table[key].natural_end())));
-                }
-                Verdict::Wait => {}
+                Verdict::Held => {}
+                Verdict::Skip => return Poll::Work(Work::TearDown(self.skip(key, now))),
+                Verdict::Expire => return Poll::Work(Work::TearDown(self.expire(key, now))),
             }
         }
         Poll::Again
@@ -243,8 +244,8 @@ impl TaskStore {
         let (since, ready_at) = (self.table[key].due_since(now), self.ready_at(key, now));
         let plan = self.table[key].planned();
         let (requirements, recheck) = match plan.eligibility(since, ready_at, now) {
-            Eligibility::Expired => return self.expire(key, now),
-            Eligibility::Late => return self.skip(key, now),
+            Eligibility::Expired => return Verdict::Expire,
+            Eligibility::Late => return Verdict::Skip,
             Eligibility::Good { requirements, recheck } => (requirements, recheck),
         };
         if plan.paused || self.has_running_namesake(key) {
@@ -290,7 +291,7 @@ impl TaskStore {
         }
         self.held.put(key, requirements);
         self.set_recheck(key, recheck);
-        Verdict::Wait
+        Verdict::Held
     }
 
     #[inline(always)]
@@ -299,6 +300,7 @@ impl TaskStore {
         let id = self.id(key);
         let task = &mut self.table[key];
         let since = task.due_since(now);
+        let mut came_due = task.pending().map_or(since, |due| now.mono_of(due));
         task.phase = Phase::Running;
         let attempt = task.plan_mut().map_or(1, |plan| plan.start(since, now));
         let job = self.jobs.take(task.job.take().expect("a task that waits has its closure"));
@@ -309,30 +311,34 @@ impl TaskStore {
         self.stats.starts += 1;
         self.stats.starts_at_idle += u64::from(reason == StartReason::Idle);
         self.stats.starts_at_cap += u64::from(reason == StartReason::MaxWait);
-        if self.table[key].plan().is_some() {
+        if let Some(plan) = self.table[key].plan() {
+            came_due = came_due.min(plan.due_since());
             self.begin_try(key, now);
         }
         self.readers.publish(|| Event::Started { id, name: name.to_string(), reason, attempt });
-        Claim { id, name, job, reason, attempt, timeout, started: now.mono }
+        Claim { id, name, job, reason, attempt, timeout, came_due, started: now.mono }
     }
 
-    fn skip(&mut self, key: Key, now: Now) -> Verdict {
-        self.note_skip(key);
+    fn skip(&mut self, key: Key, now: Now) -> Teardown {
+        let notice = self.note_skip(key, NoticeKind::TooLate);
         self.table[key].planned().skip(now);
-        if self.requeue(key, now) { Verdict::Wait } else { Verdict::End }
-    }
-
-    /// The task's `until` has passed.
-    fn expire(&mut self, key: Key, now: Now) -> Verdict {
-        if self.table[key].pending().is_some_and(|due| now.since(due).is_some()) {
-            self.note_skip(key);
+        if self.requeue(key, now) {
+            return Teardown { notice, ..Teardown::empty(self.id(key)) };
         }
-        Verdict::End
+        Teardown { notice, ..self.end(key, self.table[key].natural_end()) }
     }
 
-    pub(super) fn note_skip(&mut self, key: Key) {
+    fn expire(&mut self, key: Key, now: Now) -> Teardown {
+        let is_due = self.table[key].pending().is_some_and(|due| now.since(due).is_some());
+        let notice = if is_due { self.note_skip(key, NoticeKind::PastUntil) } else { None };
+        Teardown { notice, ..self.end(key, self.table[key].natural_end()) }
+    }
+
+    pub(super) fn note_skip(&mut self, key: Key, reason: NoticeKind) -> Option<Box<Notice>> {
+        self.table[key].extra().history.skips += 1;
         let (id, name) = (self.id(key), &self.table[key].name);
         self.stats.skipped += 1;
         self.readers.publish(|| Event::Skipped { id, name: name.to_string() });
+        Notice::new(name, reason)
     }
 }

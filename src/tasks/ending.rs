@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::task::Phase;
-use super::{GroupKey, Job, TaskStore};
+use super::task::{LastTry, Phase};
+use super::{GroupKey, Job, Notice, NoticeKind, TaskStore};
 use crate::cancel::CancelToken;
 use crate::types::events::Event;
 use crate::types::info::{OutcomeKind, TaskId};
@@ -26,7 +26,7 @@ pub(crate) enum TryEnd {
     Deferred(Duration),
 }
 
-/// What must be done outside the lock before a task is [closed](TaskStore::close).
+/// What must be done for a task outside the lock, mostly before it is [closed](TaskStore::close).
 #[must_use]
 pub(crate) struct Teardown {
     pub(crate) id: TaskId,
@@ -34,8 +34,18 @@ pub(crate) struct Teardown {
     pub(crate) job: Option<Job>,
     /// The token of the task, or of its try, to be cancelled.
     pub(crate) token: Option<CancelToken>,
-    /// False for a running task: it is only told, and ends when its run does.
+    /// To be logged.
+    pub(crate) notice: Option<Box<Notice>>,
+    /// False if the task lives on. A running one is only told of a cancel, and ends when its run does.
     pub(crate) closes: bool,
+}
+
+impl Teardown {
+    /// One with nothing in it, for a task that lives on.
+    #[inline]
+    pub(super) fn empty(id: TaskId) -> Self {
+        Self { id, job: None, token: None, notice: None, closes: false }
+    }
 }
 
 impl TaskStore {
@@ -45,6 +55,7 @@ impl TaskStore {
         let TryResult { key, attempt, started, end, job } = result;
         self.stats.running -= 1;
         self.table[key].job = job.map(|job| job.put_back(&mut self.jobs));
+        let mut notice = None;
         let outcome = match end {
             TryEnd::Finished(outcome, error) => {
                 self.record(key, attempt, outcome, error, started, now);
@@ -55,7 +66,7 @@ impl TaskStore {
                 outcome
             }
             TryEnd::Deferred(delay) => {
-                self.defer(key, delay, now);
+                notice = self.defer(key, delay, now);
                 self.table[key].natural_end()
             }
         };
@@ -72,18 +83,21 @@ impl TaskStore {
         if has_more && (replaced || self.is_cancelled(key)) {
             return Some(self.end(key, OutcomeKind::Cancelled));
         }
-        if self.requeue(key, now) { None } else { Some(self.end(key, outcome)) }
+        if self.requeue(key, now) {
+            None
+        } else {
+            Some(Teardown { notice, ..self.end(key, outcome) })
+        }
     }
 
-    fn defer(&mut self, key: Key, delay: Duration, now: Now) {
+    /// If the delay ends after `until`, the run is skipped.
+    fn defer(&mut self, key: Key, delay: Duration, now: Now) -> Option<Box<Notice>> {
         let (id, name) = (self.id(key), &self.table[key].name);
         self.stats.deferred += 1;
         self.readers.publish(|| Event::Deferred { id, name: name.to_string(), delay });
         let plan = self.table[key].planned();
         plan.defer(delay, now);
-        if plan.due(now).is_none() {
-            self.note_skip(key); // The delay ends after `until`.
-        }
+        if plan.due(now).is_some() { None } else { self.note_skip(key, NoticeKind::PastUntil) }
     }
 
     #[inline]
@@ -96,7 +110,6 @@ impl TaskStore {
         started: Time,
         now: Now,
     ) {
-        let duration = now.mono.since(started);
         let total = match outcome {
             OutcomeKind::Completed => &mut self.stats.completed,
             OutcomeKind::Failed => &mut self.stats.failed,
@@ -109,9 +122,9 @@ impl TaskStore {
         let task = &mut self.table[key];
         self.readers.publish(|| {
             let (name, outcome) = (task.name.to_string(), outcome.with(error.as_deref()));
-            Event::Finished { id, name, outcome, duration }
+            Event::Finished { id, name, outcome, duration: now.mono.since(started) }
         });
-        if task.handles == 0 && task.extra.is_none() {
+        if task.handles == 0 && task.extra.is_none() && error.is_none() {
             return; // The task ends here, and nobody could ask.
         }
         let history = &mut task.extra().history;
@@ -121,7 +134,7 @@ impl TaskStore {
             history.retries += 1;
         }
         history.failures += u64::from(outcome.is_failure());
-        history.last = Some((outcome, duration));
+        history.last = Some(LastTry { outcome, started, ended: now.mono });
         match error {
             Some(error) => history.last_error = Some(error),
             None if outcome == OutcomeKind::Completed => history.last_success = Some(now.wall),
@@ -137,9 +150,10 @@ impl TaskStore {
         let token = self.own_token(id.key);
         if running {
             self.groups.leave(&mut self.table, id.key);
-            return Some(Teardown { id, job: None, token, closes: false });
+            return Some(Teardown { token, ..Teardown::empty(id) });
         }
-        Some(Teardown { token, ..self.end(id.key, OutcomeKind::Cancelled) })
+        let notice = Notice::new(&self.table[id.key].name, NoticeKind::Cancelled);
+        Some(Teardown { token, notice, ..self.end(id.key, OutcomeKind::Cancelled) })
     }
 
     /// Cancels one task of a group that has been cancelled, by its token or by shutdown.
@@ -163,12 +177,8 @@ impl TaskStore {
             self.uniques.remove(&task.name, id);
         }
         task.phase = Phase::Ending(outcome);
-        Teardown {
-            id,
-            job: task.job.take().map(|job| self.jobs.take(job)),
-            token: None,
-            closes: true,
-        }
+        let job = task.job.take().map(|job| self.jobs.take(job));
+        Teardown { job, closes: true, ..Teardown::empty(id) }
     }
 
     /// The task's closure has been dropped: publishes its outcome.
@@ -188,6 +198,10 @@ impl TaskStore {
         self.stats.live -= 1;
         self.stats.finished += 1;
         self.stats.cancelled += u64::from(outcome == OutcomeKind::Cancelled);
+        #[cfg(feature = "status")]
+        if outcome.is_failure() {
+            self.remember_failure(key);
+        }
         self.free_if_unused(key);
     }
 }

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use crate::load::idle::Traffic;
 use crate::schedule::requirements::{Lane, Permits, Requirements};
+use crate::types::info::HeldBy;
 use crate::types::name::Name;
 use crate::util::table::Key;
 use crate::util::time::Time;
@@ -185,6 +186,15 @@ impl HeldRuns {
 
     pub(super) fn is_clear(&self, run: &Requirements, traffic: Traffic, now: Time) -> bool {
         self.blocker(run, traffic, now).is_none()
+    }
+
+    /// The first of `permits` that is taken.
+    pub(super) fn missing_permit(&self, permits: &Permits) -> Option<HeldBy> {
+        gates(permits).find(|gate| self.is_taken(gate)).map(|gate| match gate {
+            Gate::Lane(Lane::Named(_)) => HeldBy::Lane,
+            Gate::Lane(Lane::Idle) => HeldBy::Turn,
+            _ => HeldBy::Workers,
+        })
     }
 
     pub(super) fn occupy(&mut self, permits: Permits) {

@@ -22,8 +22,11 @@ mod held;
 mod job;
 mod keys;
 mod merge_trigger;
+mod notice;
 mod outlook;
 mod rechecks;
+#[cfg(feature = "status")]
+mod report;
 mod running;
 mod steering;
 mod task;
@@ -45,11 +48,15 @@ use held::HeldRuns;
 use job::Jobs;
 pub(crate) use job::{CallOnce, CallRepeatedly, Job, NewJob, Returned};
 use merge_trigger::MergeTrigger;
+pub(crate) use notice::{Notice, NoticeKind};
 pub(crate) use outlook::Outlook;
 use rechecks::Rechecks;
+#[cfg(feature = "status")]
+pub(crate) use report::{Rank, Report, Section};
 pub(crate) use running::Released;
 use task::{Extra, Phase, Task};
 use unique::Uniques;
+pub(crate) use view::Conditions;
 use wheel::Wheel;
 
 use crate::cancel::{CancelToken, Control};
@@ -95,6 +102,8 @@ pub(crate) struct TaskStore {
     pub(crate) is_shut_down: bool,
     pub(crate) stats: Stats,
     pub(crate) readers: Readers,
+    #[cfg(feature = "status")]
+    failures: report::Failures,
 }
 
 impl TaskStore {
@@ -117,6 +126,8 @@ impl TaskStore {
             is_shut_down: false,
             stats: Stats::default(),
             readers: Readers::default(),
+            #[cfg(feature = "status")]
+            failures: report::Failures::default(),
         }
     }
 

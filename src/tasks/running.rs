@@ -95,6 +95,9 @@ impl TaskStore {
             permits = Permits { lane, uses_idle_quota: false };
         }
         self.held.release(&permits);
+        if let Some(control) = &extra.control {
+            control.gauges.set_progress(None);
+        }
         if let Some(deadline) = extra.times_out_at.take() {
             self.timeouts.remove(&(deadline, key));
             extra.retire_control();
@@ -118,12 +121,7 @@ impl TaskStore {
         if !control.token.is_cancelled() {
             control.set_timed_out();
         }
-        Some(Teardown {
-            id: self.id(key),
-            job: None,
-            token: Some(control.token.clone()),
-            closes: false,
-        })
+        Some(Teardown { token: Some(control.token.clone()), ..Teardown::empty(self.id(key)) })
     }
 
     /// A token for this task alone: a child of the one that it was added with.

@@ -80,6 +80,8 @@ impl Extra {
     pub(super) fn retire_control(&mut self) {
         if let Some(control) = self.control.take() {
             control.set_paused(false);
+            self.history.longest_step =
+                self.history.longest_step.max(control.gauges.longest_step());
         }
     }
 }
@@ -90,9 +92,19 @@ pub(super) struct History {
     pub(super) runs: u64,
     pub(super) retries: u64,
     pub(super) failures: u64,
-    pub(super) last: Option<(OutcomeKind, Duration)>,
+    pub(super) skips: u64,
+    /// Apart from what the task's present [`Control`] has seen.
+    pub(super) longest_step: Option<Duration>,
+    pub(super) last: Option<LastTry>,
     pub(super) last_success: Option<Wall>,
     pub(super) last_error: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct LastTry {
+    pub(crate) outcome: OutcomeKind,
+    pub(crate) started: Time,
+    pub(crate) ended: Time,
 }
 
 impl Task {
@@ -158,8 +170,11 @@ impl Task {
 
     /// How it ends if it simply has no more runs to come.
     pub(super) fn natural_end(&self) -> OutcomeKind {
-        let last = self.extra.as_ref().and_then(|extra| extra.history.last);
-        last.map_or(OutcomeKind::Skipped, |(end, _)| end)
+        self.last_try().map_or(OutcomeKind::Skipped, |last| last.outcome)
+    }
+
+    pub(super) fn last_try(&self) -> Option<LastTry> {
+        self.extra.as_ref()?.history.last
     }
 }
 

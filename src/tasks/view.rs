@@ -5,9 +5,21 @@ use std::time::Duration;
 use super::TaskStore;
 use super::task::{Phase, Task};
 use crate::cancel::CancelToken;
-use crate::types::info::{Outcome, TaskId, TaskInfo, TaskState};
+use crate::load::idle::Traffic;
+use crate::schedule::requirements::Requirements;
+use crate::types::gauges::Gauges;
+use crate::types::info::{HeldBy, Outcome, TaskId, TaskInfo, TaskState};
 use crate::util::table::Key;
 use crate::util::time::{Now, Wall};
+
+/// What a look at a task must know of the world outside the store.
+#[derive(Clone, Copy)]
+pub(crate) struct Conditions {
+    pub(crate) now: Now,
+    pub(crate) traffic: Traffic,
+    /// A throttle at zero is in force.
+    pub(crate) is_halted: bool,
+}
 
 impl TaskStore {
     pub(crate) fn outcome(&self, key: Key) -> Option<Outcome> {
@@ -18,34 +30,69 @@ impl TaskStore {
         self.get(id).is_some_and(Task::is_live)
     }
 
-    pub(crate) fn info(&self, key: Key, now: Now) -> TaskInfo {
-        let task = &self.table[key];
+    pub(crate) fn info(&self, key: Key, conditions: Conditions) -> TaskInfo {
+        let (task, now) = (&self.table[key], conditions.now);
+        let (state, past) = (task.state(now), self.past(key));
         let plan = task.plan().filter(|_| !task.has_ended());
-        let state = match task.phase {
-            Phase::Ended(_) => TaskState::Finished,
-            _ if plan.is_some_and(|plan| plan.paused) => TaskState::Paused,
-            _ => match task.pending() {
-                Some(due) if now.since(due).is_some() => TaskState::Held,
-                Some(_) => TaskState::Waiting,
-                None => TaskState::Running,
-            },
-        };
         let continuing = plan.filter(|plan| !plan.replaced && !self.is_cancelled(key));
         let next = task.pending().or_else(|| continuing?.due(now)).map(|due| now.wall_of(due));
         let attempt = (task.phase == Phase::Running).then(|| plan.map_or(1, |plan| plan.attempt()));
+        let gauges = task.control().map(|control| &control.gauges);
+        let gauges_of_try = gauges.filter(|_| attempt.is_some());
+        TaskInfo {
+            state,
+            held_by: (state == TaskState::Held).then(|| self.held_by(key, conditions)),
+            giving_way: gauges_of_try.is_some_and(Gauges::is_giving_way),
+            progress: gauges_of_try.and_then(Gauges::progress),
+            next_run: next.and_then(Wall::system_time),
+            runs: past.runs + u64::from(attempt == Some(1)),
+            retries: past.retries + u64::from(attempt.is_some_and(|attempt| attempt > 1)),
+            longest_step: past.longest_step.max(gauges.and_then(Gauges::longest_step)),
+            ..past
+        }
+    }
+
+    /// What the task's history says. Once it has finished, that is all there is to know.
+    pub(super) fn past(&self, key: Key) -> TaskInfo {
+        let task = &self.table[key];
         let history = task.extra.as_ref().map(|extra| extra.history.clone()).unwrap_or_default();
         TaskInfo {
             id: self.id(key),
             name: task.name.to_string(),
-            state,
-            next_run: next.and_then(Wall::system_time),
-            runs: history.runs + u64::from(attempt == Some(1)),
-            retries: history.retries + u64::from(attempt.is_some_and(|attempt| attempt > 1)),
+            state: TaskState::Finished,
+            held_by: None,
+            giving_way: false,
+            progress: None,
+            next_run: None,
+            runs: history.runs,
+            retries: history.retries,
             failures: history.failures,
-            last_duration: history.last.map(|(_, duration)| duration),
+            skips: history.skips,
+            longest_step: history.longest_step,
+            last_duration: history.last.map(|last| last.ended.since(last.started)),
             last_success: history.last_success.and_then(Wall::system_time),
             last_error: history.last_error,
             outcome: task.outcome(),
+        }
+    }
+
+    /// It is worked out afresh, since no worker may have looked at the run lately.
+    fn held_by(&self, key: Key, Conditions { now, traffic, is_halted }: Conditions) -> HeldBy {
+        let task = &self.table[key];
+        let requirements = task.plan().map(|plan| plan.requirements(task.due_since(now), now.mono));
+        let Requirements { permits, quiet } = requirements.unwrap_or_default();
+        let waits_for_idle = task.phase == Phase::OnOwnThread
+            || quiet.is_some_and(|quiet| !traffic.is_idle(quiet, now.mono));
+        if self.is_finishing {
+            HeldBy::Shutdown
+        } else if self.has_running_namesake(key) {
+            HeldBy::Namesake
+        } else if waits_for_idle && is_halted {
+            HeldBy::Throttle
+        } else if waits_for_idle {
+            HeldBy::Traffic
+        } else {
+            self.held.missing_permit(&permits).unwrap_or(HeldBy::Workers)
         }
     }
 
@@ -76,6 +123,18 @@ impl TaskStore {
 }
 
 impl Task {
+    pub(super) fn state(&self, now: Now) -> TaskState {
+        match self.pending() {
+            _ if !self.is_live() => TaskState::Finished,
+            _ if !self.has_ended() && self.plan().is_some_and(|plan| plan.paused) => {
+                TaskState::Paused
+            }
+            Some(due) if now.since(due).is_some() => TaskState::Held,
+            Some(_) => TaskState::Waiting,
+            None => TaskState::Running,
+        }
+    }
+
     fn is_live(&self) -> bool {
         !matches!(self.phase, Phase::Ended(_))
     }

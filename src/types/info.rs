@@ -104,7 +104,7 @@ pub enum StartReason {
 pub enum TaskState {
     /// Its next run is not yet due.
     Waiting,
-    /// A run is due, and waits for idle, a lane, a namesake or a worker.
+    /// A run is due, and waits for what [`TaskInfo::held_by`] names.
     Held,
     /// No run starts until it is [resumed](crate::TaskHandle::resume).
     Paused,
@@ -112,6 +112,27 @@ pub enum TaskState {
     Running,
     /// It has ended, and its closure has been dropped.
     Finished,
+}
+
+/// What keeps a due run from starting. If several things do, it is the first in this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum HeldBy {
+    /// [`finish`](crate::Scheduler::finish) has been called.
+    Shutdown,
+    /// A [unique](crate::TaskBuilder::unique) task of the same name is running.
+    Namesake,
+    /// It waits for idle, and a [throttle](crate::Scheduler::throttle) at zero is in force.
+    Throttle,
+    /// It waits for idle, and a request is in flight or its `quiet` has not passed.
+    Traffic,
+    /// Another run is in its [lane](crate::TaskBuilder::lane).
+    Lane,
+    /// Another [`when_idle`](crate::TaskBuilder::when_idle) run has the idle turn, which those with no lane take
+    /// one at a time.
+    Turn,
+    /// No worker has taken it up: all are busy, or for a `when_idle` run, the half that those may have.
+    Workers,
 }
 
 /// A task as it was at one moment.
@@ -124,6 +145,12 @@ pub struct TaskInfo {
     pub name: String,
     /// Where it is in its life.
     pub state: TaskState,
+    /// What keeps its run from starting. It is `Some` exactly when the task is [`Held`](TaskState::Held).
+    pub held_by: Option<HeldBy>,
+    /// Whether a thread of its run is paused in a checkpoint, for requests or a throttle.
+    pub giving_way: bool,
+    /// The `(done, total)` that the try in progress has last [reported](crate::Context::progress).
+    pub progress: Option<(u64, u64)>,
     /// When its next run is due or, if it is held, came due. `None` if it has none to come.
     pub next_run: Option<SystemTime>,
     /// The runs that have started, not counting retries, or tries that were deferred.
@@ -132,6 +159,11 @@ pub struct TaskInfo {
     pub retries: u64,
     /// The tries that failed or panicked.
     pub failures: u64,
+    /// The due runs that never started, because of `skip_if_late` or `until`.
+    pub skips: u64,
+    /// The longest that one of its threads has gone from a checkpoint to the next, sleeps included. A request can
+    /// be made to wait this long. [`should_yield`](crate::Context::should_yield) counts as a checkpoint.
+    pub longest_step: Option<Duration>,
     /// How long the last try took, pauses included.
     pub last_duration: Option<Duration>,
     /// When a try last returned `Ok`.

@@ -2,6 +2,7 @@
 
 pub(crate) mod error;
 pub(crate) mod events;
+pub(crate) mod gauges;
 pub(crate) mod info;
 pub(crate) mod name;
 pub(crate) mod stats;

@@ -6,11 +6,15 @@ use std::time::Duration;
 ///
 /// Each try counts as one start, so `starts` is `completed + failed + panicked + interrupted +
 /// deferred + running`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {
     /// The requests in flight, but for light ones.
     pub in_flight: usize,
+    /// The [light](crate::Scheduler::light_request) requests in flight.
+    pub light_in_flight: usize,
+    /// The share that paced work is limited to, if a [throttle](crate::Scheduler::throttle) is in force.
+    pub throttle: Option<f64>,
     /// How long there has been a request in flight without a break, to within a few milliseconds.
     /// A leaked [`RequestGuard`](crate::RequestGuard) makes this grow for ever.
     pub busy_for: Duration,
@@ -52,3 +56,6 @@ pub struct Stats {
     /// The events that slow readers of [`events`](crate::Scheduler::events) have missed.
     pub events_lost: u64,
 }
+
+/// A throttle's share is never NaN.
+impl Eq for Stats {}

@@ -41,13 +41,17 @@ pub(crate) fn describe(error: Box<dyn Error + Send + Sync>) -> String {
     text.unwrap_or_else(|panic| format!("an error that panicked when displayed: {panic}"))
 }
 
-/// Logs under the target `offpeak`, and survives a logger that panics.
+/// Logs under the target `offpeak`, and survives a logger that panics. The level is the name of a
+/// [`log::Level`], or `level = ` and an expression.
 macro_rules! log_safely {
-    ($level:ident, $($message:tt)+) => {{
-        let _ = $crate::util::contain::catch(|| {
-            log::log!(target: "offpeak", log::Level::$level, $($message)+)
-        });
-    }};
+    ($level:ident, $($message:tt)+) => {
+        $crate::util::contain::log_safely!(level = log::Level::$level, $($message)+)
+    };
+    (level = $level:expr, $($message:tt)+) => {
+        if $level <= log::max_level() {
+            let _ = $crate::util::contain::catch(|| log::log!(target: "offpeak", $level, $($message)+));
+        }
+    };
 }
 pub(crate) use log_safely;
 

@@ -195,6 +195,10 @@ impl Controller {
         self.turns.throttles.lift();
     }
 
+    pub(crate) fn throttle(&self) -> Option<f64> {
+        self.turns.throttles.share()
+    }
+
     pub(crate) fn add_throttle(&mut self, key: ThrottleKey) {
         self.turns.throttles.add(key);
         self.turns.cut_short(self.observed.now);

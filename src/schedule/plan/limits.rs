@@ -23,19 +23,31 @@ impl Plan {
         let Some(late_at) = self.late_at(now) else {
             return Eligibility::Late;
         };
-        let since = self.owed_since.unwrap_or(since);
+        let requirements = self.requirements(since, now.mono);
         let mut recheck = late_at.or_at(self.past_until(self.options.tolerance));
+        if requirements.quiet.is_some() {
+            recheck = recheck.or_at(Moment::Mono(self.max_wait_ends(since)));
+        }
+        Eligibility::Good { requirements, recheck }
+    }
+
+    /// What a run that came due at `since` needs in order to start.
+    pub(crate) fn requirements(&self, since: Time, now: Time) -> Requirements {
         let mut requirements = Requirements { permits: self.permits(), quiet: None };
         match self.options.when_idle {
-            Some(idle) if now.mono < since + idle.max_wait && !self.is_run_now() => {
+            Some(idle) if now < self.max_wait_ends(since) && !self.is_run_now() => {
                 requirements.quiet = Some(idle.quiet);
-                recheck = recheck.or_at(Moment::Mono(since + idle.max_wait));
             }
             // Past `max_wait` a run goes out of turn, but it never overlaps in a lane that it named.
             _ if requirements.permits.lane == Some(Lane::Idle) => requirements.permits.lane = None,
             _ => {}
         }
-        Eligibility::Good { requirements, recheck }
+        requirements
+    }
+
+    fn max_wait_ends(&self, since: Time) -> Time {
+        let max_wait = self.options.when_idle.map(|idle| idle.max_wait);
+        self.owed_since.unwrap_or(since) + max_wait.unwrap_or_default()
     }
 
     /// When a task that is still waiting in a wheel has missed its `until`.

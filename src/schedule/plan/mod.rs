@@ -304,6 +304,11 @@ impl Plan {
         }
     }
 
+    /// When the run of the latest try came due, before any deferral or replacement.
+    pub(crate) fn due_since(&self) -> Time {
+        self.started.since
+    }
+
     pub(crate) fn attempt(&self) -> u32 {
         self.attempt
     }
