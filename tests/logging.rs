@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use log::{Level, LevelFilter, Log, Metadata, Record};
-use offpeak::{CancelToken, Outcome, Scheduler};
+use offpeak::{CancelToken, ManualClock, Outcome, Retry, Scheduler};
 use support::{PATIENCE, secs};
 
 type Hook = Arc<dyn Fn() + Send + Sync>;
@@ -78,6 +78,96 @@ fn an_orderly_life_and_a_cancelled_run_log_nothing_to_worry_about() {
     assert_logged(&[]);
 }
 
+fn on_a_manual_clock() -> (Scheduler, ManualClock, CancelToken) {
+    let clock = ManualClock::new();
+    (Scheduler::builder().clock(clock.clone()).max_workers(1).build(), clock, CancelToken::new())
+}
+
+#[test]
+fn starts_ends_and_deferrals_are_debug_records_with_the_reason_and_the_wait() {
+    let _turn = take_turn(None);
+    log::set_max_level(LevelFilter::Debug);
+    let (scheduler, clock, cancel) = on_a_manual_clock();
+    let mut deferral = Some(secs(60));
+    let sync =
+        scheduler.task(&cancel, "sync").when_idle(secs(5), secs(600)).retry(Retry::attempts(2));
+    sync.spawn(move |ctx| {
+        if let Some(delay) = deferral.take() {
+            ctx.defer(delay);
+        } else if ctx.attempt() == 1 {
+            return Err("no".into());
+        }
+        Ok(ctx.sleep(secs(2))?)
+    })
+    .unwrap();
+    // It waits for the only worker.
+    scheduler.task(&cancel, "dated").at(clock.wall() + secs(6)).spawn(|_| Ok(())).unwrap();
+    clock.advance(secs(100));
+    assert_logged(&[
+        (Level::Debug, r#"task "sync" started on an idle server, after waiting 5.0s (try 1)"#),
+        (Level::Debug, r#"task "sync" deferred its run by 60s"#),
+        (Level::Debug, r#"task "dated" started as due, after waiting 1.0s (try 1)"#),
+        (Level::Debug, r#"task "dated" completed in 0.0ns"#),
+        (Level::Debug, r#"task "sync" started on an idle server, after waiting 67.0s (try 1)"#),
+        (Level::Error, r#"task "sync" failed: no"#),
+        (Level::Debug, r#"task "sync" started on an idle server, after waiting 0.0ns (try 2)"#),
+        (Level::Debug, r#"task "sync" completed in 2.0s"#),
+    ]);
+}
+
+#[test]
+fn a_cancel_is_a_debug_record_whether_the_task_waits_or_runs() {
+    let _turn = take_turn(None);
+    let (scheduler, clock, cancel) = on_a_manual_clock();
+    let waits = scheduler.task(&cancel, "waits").after(secs(60)).spawn(|_| Ok(())).unwrap();
+    let runs = scheduler.task(&cancel, "runs").spawn(|ctx| Ok(ctx.sleep(secs(60))?)).unwrap();
+    clock.advance(secs(3));
+    log::set_max_level(LevelFilter::Debug);
+    waits.cancel();
+    runs.cancel();
+    runs.wait();
+    assert_logged(&[
+        (Level::Debug, r#"task "waits" was cancelled or replaced while it waited"#),
+        (Level::Debug, &format!(r#"task "runs" was cancelled after 3.0s: {}"#, offpeak::Cancelled)),
+    ]);
+}
+
+#[test]
+fn a_start_at_max_wait_and_each_kind_of_skip_are_info_records() {
+    let _turn = take_turn(None);
+    let (scheduler, clock, cancel) = on_a_manual_clock();
+    let _request = scheduler.request();
+    let held = |name| scheduler.task(&cancel, name).when_idle(secs(1), secs(600));
+    held("late")
+        .every(secs(10))
+        .times(1)
+        .skip_if_late(secs(1))
+        .until(clock.wall() + secs(25))
+        .spawn(|_| Ok(()))
+        .unwrap();
+    held("expired").until(clock.wall() + secs(30)).spawn(|_| Ok(())).unwrap();
+    scheduler.schedule(&cancel, "forced", secs(1), secs(40), |_| Ok(())).unwrap();
+    let deferred =
+        scheduler.task(&cancel, "deferred").after(secs(50)).until(clock.wall() + secs(55));
+    let defer = |ctx: &offpeak::Context| {
+        ctx.defer(secs(60));
+        Ok(())
+    };
+    deferred.retry(Retry::attempts(1)).spawn(defer).unwrap();
+    clock.advance(secs(100));
+    let too_late = r#"task "late" skipped a run that was later than its skip_if_late allows"#;
+    assert_logged(&[
+        (Level::Info, too_late),
+        (Level::Info, too_late),
+        (Level::Info, r#"task "expired" skipped a run that could not start by its until"#),
+        (
+            Level::Info,
+            r#"task "forced" started at its max_wait, on a busy server, after waiting 40.0s (try 1)"#,
+        ),
+        (Level::Info, r#"task "deferred" skipped a run that could not start by its until"#),
+    ]);
+}
+
 #[test]
 fn misuse_is_a_warning() {
     let _turn = take_turn(None);
@@ -119,4 +209,33 @@ fn a_logger_can_call_in_and_even_shut_down() {
     let task = scheduler.task(&cancel, "a").spawn(|_| Err("no".into())).unwrap();
     assert_eq!(task.wait_timeout(PATIENCE), Some(Outcome::Failed("no".into())));
     assert_eq!(other.wait(), Outcome::Cancelled);
+}
+
+#[test]
+fn so_can_a_logger_that_is_told_of_a_start_a_skip_or_a_cancel() {
+    let cases: [fn(&Scheduler, &CancelToken) -> offpeak::TaskHandle; 3] = [
+        |scheduler, cancel| scheduler.task(cancel, "starts").spawn(|_| Ok(())).unwrap(),
+        |scheduler, cancel| {
+            let task = scheduler.task(cancel, "skips").after(Duration::ZERO).every(secs(60));
+            task.when_idle(secs(60), secs(60))
+                .skip_if_late(Duration::ZERO)
+                .spawn(|_| Ok(()))
+                .unwrap()
+        },
+        |scheduler, cancel| {
+            let task = scheduler.task(cancel, "waits").after(secs(60)).spawn(|_| Ok(())).unwrap();
+            task.cancel();
+            task
+        },
+    ];
+    for add in cases {
+        let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
+        let clone = scheduler.clone();
+        let _turn = take_turn(Some(Arc::new(move || clone.shutdown())));
+        log::set_max_level(LevelFilter::Debug);
+        let other = scheduler.task(&cancel, "other").after(secs(3600)).spawn(|_| Ok(())).unwrap();
+        assert!(add(&scheduler, &cancel).wait_timeout(PATIENCE).is_some());
+        assert_eq!(other.wait_timeout(PATIENCE), Some(Outcome::Cancelled));
+        scheduler.shutdown();
+    }
 }

@@ -1,4 +1,4 @@
-//! `info`, `tasks`, `stats` and `events`.
+//! `info`, `handle`, `tasks`, `stats` and `events`.
 
 use crate::rig::*;
 
@@ -49,6 +49,54 @@ fn tasks_lists_the_live_ones_of_every_kind_oldest_first() {
     let names = ["thread".to_owned()].into_iter().chain((0..3000).map(|n| n.to_string()));
     assert!(tasks.iter().map(|task| task.name.clone()).eq(names));
     assert_eq!((tasks[0].state, tasks[1].next_run), (TaskState::Held, None));
+}
+
+#[test]
+fn an_id_gives_a_handle_until_its_task_has_finished() {
+    let (rig, other) = (Rig::new(), Rig::new());
+    let id = rig.task("a").after(HOUR).spawn(rig.takes(MINUTE)).unwrap().id();
+    other.task("b").after(HOUR).spawn(other.quick()).unwrap();
+    assert!(other.scheduler.handle(id).is_none());
+
+    let handle = rig.scheduler.handle(id).unwrap();
+    handle.run_now();
+    rig.settle();
+    assert_eq!(rig.scheduler.handle(id).unwrap().info().state, TaskState::Running);
+    rig.advance(60);
+    assert!(rig.scheduler.handle(id).is_none());
+    assert_eq!(handle.wait(), Outcome::Completed);
+
+    drop(handle);
+    rig.task("in its slot").after(HOUR).spawn(rig.quick()).unwrap();
+    assert!(rig.scheduler.handle(id).is_none());
+}
+
+#[test]
+fn skips_are_counted_for_each_task() {
+    let rig = Rig::new();
+    let _request = rig.scheduler.request();
+    let held = |name| rig.task(name).every(secs(10)).when_idle(ZERO, NEVER);
+    let late = held("late").skip_if_late(secs(1)).spawn(rig.quick()).unwrap();
+    let expired = held("expired").until(rig.wall_in(15)).spawn(rig.quick()).unwrap();
+    rig.advance(35);
+    assert_eq!((late.info().skips, expired.info().skips), (3, 1));
+}
+
+#[test]
+fn stats_show_light_requests_and_the_smallest_throttle() {
+    let rig = Rig::new();
+    let gauges = || {
+        let stats = rig.scheduler.stats();
+        (stats.in_flight, stats.light_in_flight, stats.throttle)
+    };
+    assert_eq!(gauges(), (0, 0, None));
+    let polls = [rig.scheduler.light_request(), rig.scheduler.light_request()];
+    let (half, none) = (rig.scheduler.throttle(0.5), rig.scheduler.throttle(0.0));
+    assert_eq!(gauges(), (0, 2, Some(0.0)));
+    drop((polls, none));
+    assert_eq!(gauges(), (0, 0, Some(0.5)));
+    drop(half);
+    assert_eq!(gauges(), (0, 0, None));
 }
 
 #[test]
