@@ -188,6 +188,31 @@ fn tasks<const N: usize>(bencher: Bencher) {
     bencher.counter(ItemsCount::new(N)).bench(|| rig.scheduler.tasks());
 }
 
+#[bench(consts = SIZES, sample_count = 5)]
+fn status_html<const N: usize>(bencher: Bencher) {
+    let rig = Rig::holding(N, PLAIN);
+    bencher.bench(|| rig.scheduler.status_html());
+}
+
+#[bench(consts = SIZES)]
+fn handle<const N: usize>(bencher: Bencher) {
+    let rig = Rig::holding(N, PLAIN);
+    let tasks = Vec::from_iter(rig.scheduler.tasks().iter().map(|task| task.id));
+    let id = || tasks[fastrand::usize(..N)];
+    bencher.with_inputs(id).bench_values(|id| drop(rig.scheduler.handle(id).unwrap()));
+}
+
+/// In one run.
+#[bench(sample_count = 5)]
+fn a_million_calls_of_progress(bencher: Bencher) {
+    let report = |ctx: &Context| {
+        (0..1_000_000).for_each(|done| ctx.progress(done, 1_000_000));
+        Ok(())
+    };
+    let rig = Rig::default();
+    bencher.bench(|| rig.task().spawn(report).unwrap().wait());
+}
+
 #[bench(args = ["0 0 30 2 *", "* * 2 8-14 3 */7"], sample_count = 5)]
 fn refuse_a_pattern_that_never_matches(bencher: Bencher, pattern: &str) {
     let rig = Rig::default();

@@ -38,7 +38,7 @@ impl Rig {
 type Case = fn(&Rig);
 
 /// Each includes adding the tasks, and the shutdown at the end.
-const CASES: [(&str, Case); 9] = [
+const CASES: [(&str, Case); 10] = [
     ("none: the machine's own noise", |_| thread::sleep(secs(2))),
     ("come due within 1 ms, and run", |rig| {
         rig.add(|task, _| task.after(HOUR + Duration::from_nanos(fastrand::u64(..MILLION))));
@@ -64,6 +64,10 @@ const CASES: [(&str, Case); 9] = [
     ("are unique, and are listed", |rig| {
         rig.add(|task, _| task.after(HOUR).unique(OnDuplicate::Keep));
         assert!(rig.scheduler.tasks().len() >= MILLION as usize);
+    }),
+    ("are shown on the status page", |rig| {
+        rig.add(|task, _| task.after(HOUR));
+        assert!(rig.scheduler.status_html().contains("not shown"));
     }),
     ("are cancelled by their token", |rig| {
         rig.add(|task, _| task.after(HOUR));

@@ -10,12 +10,14 @@ mod clock;
 mod cron;
 mod defer;
 mod finish;
+mod held_by;
 mod helpers;
 mod holds;
 mod idle;
 mod limits;
 mod model;
 mod pacing;
+mod progress;
 mod reentry;
 mod repeat;
 mod replace;
@@ -26,6 +28,8 @@ mod seeing;
 #[cfg(all(feature = "rouille", feature = "tiny_http"))]
 mod servers;
 mod shutdown;
+#[cfg(feature = "status")]
+mod status;
 mod steering;
 mod throttle;
 mod timeout;
