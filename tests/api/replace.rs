@@ -115,6 +115,32 @@ fn a_series_takes_over_an_overrun_slot_a_retry_and_a_deferred_run() {
 }
 
 #[test]
+fn a_retry_or_a_deferred_run_keeps_its_time_along_any_chain_of_replacements() {
+    for (defers, period_between) in
+        [(false, Some(YEAR)), (true, Some(YEAR)), (false, None), (true, None)]
+    {
+        let rig = Rig::new();
+        let first =
+            replacing(&rig).after(ZERO).every(YEAR).retry(Retry::forever().backoff(HOUR, HOUR));
+        let job = rig.job(move |ctx, _| {
+            if defers {
+                ctx.defer(HOUR);
+            }
+            Err("no".into())
+        });
+        first.spawn(job).unwrap();
+        for period in [period_between, period_between, Some(YEAR)] {
+            rig.advance(10);
+            replacing(&rig).after(YEAR).every(period).spawn(rig.quick()).unwrap();
+        }
+        rig.clock.advance(2 * HOUR);
+        replacing(&rig).every(YEAR).spawn(rig.quick()).unwrap();
+        rig.clock.advance(2 * HOUR);
+        assert_eq!(rig.trace(), "a@0 a@3600");
+    }
+}
+
+#[test]
 fn a_paused_tasks_replacement_is_paused_and_resuming_it_resumes_the_run_that_it_replaced() {
     let rig = Rig::new();
     let old = replacing(&rig).spawn(rig.job(|ctx, _| {

@@ -81,6 +81,8 @@ pub(crate) struct Plan {
     slot: Option<Slot>,
     /// When a run is due although no slot has come: one that was taken over, or that `max_delay` calls for.
     extra_run: Option<Moment>,
+    /// When a run is due that was taken over from a namesake. It is kept so that a successor can take it over too.
+    taken_over: Option<Moment>,
     retry_at: Option<Time>,
     /// The try in progress has called `no_retry`.
     is_last_try: bool,
@@ -123,6 +125,7 @@ impl Plan {
             slot: due.map(|plain| Slot { plain, jitter: Duration::ZERO }),
             oldest_trigger: None,
             extra_run: None,
+            taken_over: None,
             retry_at: None,
             is_last_try: false,
             deferred_until: None,
@@ -169,7 +172,8 @@ impl Plan {
             extra_run: self.extra_run.take(),
             oldest_trigger: self.oldest_trigger.take(),
         };
-        (self.triggered, self.is_last_try, self.deferred_until) = (false, false, None);
+        (self.triggered, self.is_last_try) = (false, false);
+        (self.deferred_until, self.taken_over) = (None, None);
         if self.retry_at.take().is_some() {
             self.attempt = self.attempt.saturating_add(1);
         } else {
@@ -191,7 +195,8 @@ impl Plan {
             self.pass_slot(now);
         }
         (self.deferred_until, self.deferrals, self.next_run) = (None, 0, None);
-        (self.extra_run, self.owed_since, self.oldest_trigger) = (None, None, None);
+        (self.extra_run, self.taken_over) = (None, None);
+        (self.owed_since, self.oldest_trigger) = (None, None);
     }
 
     /// Whether the due try stands for the next slot.

@@ -22,16 +22,22 @@ impl Plan {
         let passed_slot = self.slot.filter(|_| since.is_some() && self.has_slot_come(now));
         let latest_slot =
             passed_slot.map(|slot| self.cadence.latest(slot.plain, now).unwrap_or(slot.due()));
-        let run_at =
-            next_try.or(latest_slot).or(self.extra_run_if_come(now)).or(since.map(Moment::Mono));
+        let run_at = next_try
+            .or(latest_slot)
+            .or(self.extra_run_if_come(now))
+            .or(self.taken_over)
+            .or(since.map(Moment::Mono));
         Owed { run_at, since, oldest_trigger: self.oldest_trigger }
     }
 
     /// A series takes over an owed run. A single run already stands for it, and keeps its own time.
     pub(crate) fn inherit(&mut self, owed: Owed, now: Now) {
         self.owed_since = self.owed_since.into_iter().chain(owed.since).min();
-        if let Some(run_at) = owed.run_at.filter(|_| !matches!(self.cadence, Cadence::Once)) {
-            self.add_extra_run(run_at, now);
+        if let Some(run_at) = owed.run_at {
+            self.taken_over = Some(earliest(self.taken_over, run_at, now));
+            if !matches!(self.cadence, Cadence::Once) {
+                self.extra_run = Some(earliest(self.extra_run, run_at, now));
+            }
         }
         if let Some(trigger) = owed.oldest_trigger {
             self.add_trigger(trigger, now);
@@ -55,11 +61,11 @@ impl Plan {
     pub(super) fn add_trigger(&mut self, time: Time, now: Now) {
         self.oldest_trigger = Some(self.oldest_trigger.map_or(time, |oldest| oldest.min(time)));
         if let Some(limit) = self.options.max_delay {
-            self.add_extra_run(Moment::Mono(time + limit), now);
+            self.extra_run = Some(earliest(self.extra_run, Moment::Mono(time + limit), now));
         }
     }
+}
 
-    fn add_extra_run(&mut self, at: Moment, now: Now) {
-        self.extra_run = Some(self.extra_run.map_or(at, |other| now.earlier(other, at)));
-    }
+fn earliest(known: Option<Moment>, new: Moment, now: Now) -> Moment {
+    known.map_or(new, |known| now.earlier(known, new))
 }

@@ -55,6 +55,7 @@ struct Before {
 #[derive(Clone, Copy, Default)]
 struct Owed {
     extra_run: Option<When>,
+    taken_over: Option<When>,
     since: Option<i64>,
     oldest_trigger: Option<i64>,
 }
@@ -228,6 +229,7 @@ impl Reference {
         let extra_run = (task.next_try.map(When::Mono))
             .or(latest_slot.map(|slot| self.latest_slot(task, slot)))
             .or(task.owed.extra_run.filter(|_| self.has_come(task.owed.extra_run)))
+            .or(task.owed.taken_over)
             .or(since.map(When::Mono));
         Owed { extra_run, since, ..task.owed }
     }
@@ -241,6 +243,7 @@ impl Reference {
             .map(|(time, limit)| When::Mono(time + 2 * limit));
         self.tasks[index].owed = Owed {
             extra_run: self.earlier(self.earlier(owed.extra_run, taken_over), bound),
+            taken_over: self.earlier(owed.taken_over, from.extra_run),
             since: owed.since.into_iter().chain(from.since).min(),
             oldest_trigger: owed.oldest_trigger.into_iter().chain(from.oldest_trigger).min(),
         };
