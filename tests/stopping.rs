@@ -284,3 +284,19 @@ fn a_listener_from_another_network_namespace_is_not_taken_for_dead() {
         .unwrap();
     assert!(offpeak::tiny_http::incoming(&scheduler, server, &cancel).serve(1, PATIENCE, drop));
 }
+
+#[test]
+fn a_predicate_that_panics_ends_only_its_own_request() {
+    let (scheduler, cancel, listener) = (Scheduler::new(), CancelToken::new(), listener());
+    let address = listener.local_addr().unwrap();
+    let server = tiny_http::Server::from_listener(listener, None).unwrap();
+    let requests = offpeak::tiny_http::incoming(&scheduler, server, &cancel)
+        .track_if(|request| &request.url()[..5] != "/poll");
+    let serving = thread::spawn(|| {
+        requests.serve(1, PATIENCE, |request| _ = request.respond(tiny_http::Response::empty(204)))
+    });
+    let status = |path| Client::connect(address).unwrap().get(path).unwrap().status;
+    assert_eq!(["/", "/photos"].map(status), [500, 204]);
+    cancel.cancel();
+    assert!(serving.join().unwrap());
+}

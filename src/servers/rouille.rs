@@ -113,9 +113,8 @@ fn stays_open(response: &Response) -> bool {
 /// false within 2 s. `cancel` is then not cancelled, which tells the two apart.
 ///
 /// It stops taking requests under steady traffic too, which rouille's own `stoppable` does not. The price is a
-/// thread that wakes about once a millisecond. Under traffic that saturates it, that needs a handler from
-/// [`wrap`]: while a server stops, such handlers wait a moment before they start, those of other servers in the
-/// process too.
+/// thread that wakes about once a millisecond. A saturated server stops only if its handler is from [`wrap`] or
+/// [`wrap_if`]. While any server in the process is stopping, such handlers wait up to a second before they start.
 ///
 /// # Panics
 ///

@@ -52,8 +52,8 @@ impl Supervisor {
     pub(super) fn wait_for_stop(&self, address: Option<SocketAddr>, grace: Duration) -> Grace {
         while !self.stop.wait_timeout(PROBE_PERIOD) {
             if let Some(address) = address.filter(|&address| has_no_listener(address)) {
-                log::error!(target: "offpeak", "the server has stopped listening on {address}");
                 self.stop.cancel();
+                log::error!(target: "offpeak", "the server has stopped listening on {address}");
             }
         }
         let is_listener_dead = !self.cancel.is_cancelled();
@@ -64,6 +64,7 @@ impl Supervisor {
     /// Waits for the thread, for the grace and `margin` more. Returns whether the server has stopped cleanly.
     pub(super) fn join(self, grace: Grace, margin: Duration) -> bool {
         if !self.has_ended.wait_timeout(grace.left(margin)) {
+            log::warn!(target: "offpeak", "the server has stopped with a response still in progress");
             return false;
         }
         if let Err(panic) = self.thread.join() {

@@ -83,7 +83,7 @@ impl Incoming {
     }
 
     /// Serves on so many threads, at least one, until the token is cancelled. Then it closes the port, and waits
-    /// for the handlers in progress. A handler that panics ends only its own request.
+    /// for the handlers in progress. A panic in the handler or the predicate ends only its own request.
     ///
     /// Returns true if all of them ended and `handler` has been dropped. Otherwise it returns false, no later
     /// than 200 ms after `grace`: a client that has stopped reading or sending, or an event stream, can keep its
@@ -113,10 +113,13 @@ impl Incoming {
 
     fn serve_until_stopped(self, threads: usize, handler: &(impl Fn(TrackedRequest) + Sync)) {
         // A thread holds the server only while it waits for a request, so a stuck one keeps no port open.
+        let serve_one = |incoming: &Weak<Self>| {
+            let request = incoming.upgrade().and_then(|incoming| incoming.receive());
+            request.map(handler).is_some()
+        };
+        // Receiving calls the user's predicate, which can panic too.
         let serve = |incoming: Weak<Self>| {
-            while let Some(request) = incoming.upgrade().and_then(|incoming| incoming.receive()) {
-                let _ = catch_unwind(AssertUnwindSafe(|| handler(request)));
-            }
+            while catch_unwind(AssertUnwindSafe(|| serve_one(&incoming))).unwrap_or(true) {}
         };
         thread::scope(|scope| {
             // If a thread is refused, this stops the others, which the scope waits for.
