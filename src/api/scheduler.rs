@@ -291,9 +291,11 @@ impl Scheduler {
     /// Lets the runs in progress finish: it is [`drain`](Self::drain) for tasks. Returns whether they have all
     /// ended within `limit`, in real time. Call [`shutdown`](Self::shutdown) next.
     ///
-    /// Those runs are not cancelled, and neither requests nor throttles hold work back any more. From now on no
-    /// try starts, but for one that a run in progress waits for, and [`run_now`](TaskHandle::run_now) returns
-    /// false. So flush a debounce first. A run that is [paused](TaskHandle::pause) stays paused.
+    /// Those runs are not cancelled, and their checkpoints no longer pause for requests or throttles. A run that is
+    /// [paused](TaskHandle::pause) stays paused.
+    ///
+    /// From now on no try starts, and [`run_now`](TaskHandle::run_now) returns false, so flush a debounce first. The
+    /// exception is a task that a run in progress waits for: it starts when it otherwise would have.
     pub fn finish(&self, limit: Duration) -> bool {
         self.engine.finish(Deadline::after(Instant::now(), limit))
     }

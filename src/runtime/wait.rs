@@ -50,6 +50,8 @@ pub(super) struct Waits {
 struct WaitEntry {
     event: EventCount,
     count: usize,
+    /// How many of these waits are from inside a task.
+    from_tasks: usize,
     /// The highest among these waits.
     priority: Priority,
 }
@@ -109,14 +111,16 @@ impl Waits {
         self.begun += 1;
         let waiters = self.waiters.entry(awaited).or_default();
         waiters.count += 1;
+        waiters.from_tasks += usize::from(priority != Priority::Outside);
         waiters.priority = waiters.priority.max(priority);
         waiters.event.clone()
     }
 
-    fn end(&mut self, awaited: Awaited, stuck: &[TaskId]) {
+    fn end(&mut self, awaited: Awaited, stuck: &[TaskId], priority: Priority) {
         self.stuck.retain(|(task, other)| *other != awaited || !stuck.contains(task));
         if let Entry::Occupied(mut waiters) = self.waiters.entry(awaited) {
             waiters.get_mut().count -= 1;
+            waiters.get_mut().from_tasks -= usize::from(priority != Priority::Outside);
             if waiters.get().count == 0 {
                 waiters.remove();
             }
@@ -155,7 +159,7 @@ impl Locked<'_> {
     /// Whether `finish` lets this task start.
     pub(super) fn is_needed(&self, id: TaskId) -> bool {
         let waiters = &self.waits.waiters;
-        waiters.get(&Awaited::Task(id)).is_some_and(|entry| entry.priority != Priority::Outside)
+        waiters.get(&Awaited::Task(id)).is_some_and(|entry| entry.from_tasks > 0)
             || waiters.contains_key(&Awaited::OtherTasks)
     }
 
@@ -242,7 +246,7 @@ impl Engine {
             }
             state = self.lock();
         };
-        state.waits.end(awaited, &stuck);
+        state.waits.end(awaited, &stuck, priority);
         drop(state);
         drop(released_turn);
         is_over

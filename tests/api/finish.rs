@@ -56,6 +56,23 @@ fn a_task_that_a_run_in_progress_waits_for_still_starts_but_not_those_ahead_of_i
 }
 
 #[test]
+fn a_task_that_only_an_outside_thread_still_waits_for_does_not_start() {
+    let rig = Rig::new();
+    let child = rig.task("child").after(HOUR).spawn(rig.quick()).unwrap();
+    let (for_thread, for_run) = (child.clone(), child.clone());
+    let outside = std::thread::spawn(move || for_thread.wait());
+    let gives_up = move |_: &Context| {
+        assert_eq!(for_run.wait_timeout(ms(100)), None);
+        Ok(())
+    };
+    assert_eq!(rig.task("run").spawn(gives_up).unwrap().wait(), Outcome::Completed);
+    assert!(rig.scheduler.finish(PATIENCE));
+    rig.clock.advance(2 * HOUR);
+    rig.scheduler.shutdown();
+    assert_eq!(outside.join().unwrap(), Outcome::Cancelled);
+}
+
+#[test]
 fn from_inside_tasks_it_waits_only_for_the_others_and_timeouts_still_apply() {
     let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
     let barrier = std::sync::Arc::new(std::sync::Barrier::new(3));
