@@ -104,14 +104,14 @@ fn starts_ends_and_deferrals_are_debug_records_with_the_reason_and_the_wait() {
     scheduler.task(&cancel, "dated").at(clock.wall() + secs(6)).spawn(|_| Ok(())).unwrap();
     clock.advance(secs(100));
     assert_logged(&[
-        (Level::Debug, r#"task "sync" started on an idle server, after waiting 5.0s (try 1)"#),
-        (Level::Debug, r#"task "sync" deferred its run by 60s"#),
-        (Level::Debug, r#"task "dated" started as due, after waiting 1.0s (try 1)"#),
-        (Level::Debug, r#"task "dated" completed in 0.0ns"#),
-        (Level::Debug, r#"task "sync" started on an idle server, after waiting 67.0s (try 1)"#),
+        (Level::Debug, r#"task "sync" started on an idle server, after waiting 5 s (try 1)"#),
+        (Level::Debug, r#"task "sync" deferred its run by 1 min"#),
+        (Level::Debug, r#"task "dated" started as due, after waiting 1 s (try 1)"#),
+        (Level::Debug, r#"task "dated" completed in 0 ms"#),
+        (Level::Debug, r#"task "sync" started on an idle server, after waiting 1 min 7 s (try 1)"#),
         (Level::Error, r#"task "sync" failed: no"#),
-        (Level::Debug, r#"task "sync" started on an idle server, after waiting 0.0ns (try 2)"#),
-        (Level::Debug, r#"task "sync" completed in 2.0s"#),
+        (Level::Debug, r#"task "sync" started on an idle server, after waiting 0 ms (try 2)"#),
+        (Level::Debug, r#"task "sync" completed in 2 s"#),
     ]);
 }
 
@@ -120,15 +120,24 @@ fn a_cancel_is_a_debug_record_whether_the_task_waits_or_runs() {
     let _turn = take_turn(None);
     let (scheduler, clock, cancel) = on_a_manual_clock();
     let waits = scheduler.task(&cancel, "waits").after(secs(60)).spawn(|_| Ok(())).unwrap();
+    let held = scheduler.schedule(&cancel, "held", secs(60), secs(60), |_| Ok(())).unwrap();
     let runs = scheduler.task(&cancel, "runs").spawn(|ctx| Ok(ctx.sleep(secs(60))?)).unwrap();
     clock.advance(secs(3));
     log::set_max_level(LevelFilter::Debug);
     waits.cancel();
+    held.cancel();
     runs.cancel();
     runs.wait();
     assert_logged(&[
-        (Level::Debug, r#"task "waits" was cancelled or replaced while it waited"#),
-        (Level::Debug, &format!(r#"task "runs" was cancelled after 3.0s: {}"#, offpeak::Cancelled)),
+        (Level::Debug, r#"task "waits" was cancelled or replaced before its next run"#),
+        (Level::Debug, r#"task "held" was cancelled or replaced while a due run was held"#),
+        (
+            Level::Debug,
+            &format!(
+                r#"task "runs" was cancelled after 3 s, and returned: {}"#,
+                offpeak::Cancelled
+            ),
+        ),
     ]);
 }
 
@@ -162,7 +171,7 @@ fn a_start_at_max_wait_and_each_kind_of_skip_are_info_records() {
         (Level::Info, r#"task "expired" skipped a run that could not start by its until"#),
         (
             Level::Info,
-            r#"task "forced" started at its max_wait, on a busy server, after waiting 40.0s (try 1)"#,
+            r#"task "forced" started at its max_wait, on a busy server, after waiting 40 s (try 1)"#,
         ),
         (Level::Info, r#"task "deferred" skipped a run that could not start by its until"#),
     ]);

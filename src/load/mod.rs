@@ -152,6 +152,12 @@ impl Activity {
         Traffic { busy, last_end: last_end.unwrap_or(self.created) }
     }
 
+    /// As in the [`Traffic`], but leaving out throttles.
+    #[cfg(feature = "status")]
+    pub(crate) fn last_request_end(&self) -> Time {
+        self.full.last_end().unwrap_or(self.created)
+    }
+
     /// How long there has been a request in flight at every moment.
     pub(crate) fn busy_for(&self) -> Duration {
         self.full.busy_for(&self.env.clock)

@@ -8,6 +8,7 @@ use super::scope::Inside;
 use super::{Engine, Locked};
 use crate::cancel::{CancelToken, Control};
 use crate::schedule::options::OnDuplicate;
+use crate::schedule::requirements::IdleWait;
 use crate::tasks::{GroupKey, NewJob, NewTask, Teardown};
 use crate::types::error::Error;
 use crate::types::info::TaskId;
@@ -26,6 +27,7 @@ impl Engine {
     ) -> Result<TaskId, Error> {
         let now = self.env.clock.now();
         let control = Arc::new(Control::new(cancel.child()));
+        let wait = IdleWait { quiet, ends: now + max_wait };
 
         let mut state = self.lock();
         let group = state.join_group(&control.token, |state| {
@@ -34,11 +36,11 @@ impl Engine {
                 return Err(Error::TooManyThreads { limit: self.max_threads });
             }
             let (id, control) = (state.store.next_id(), control.clone());
-            let thread = OwnThread { id, control, quiet, max_deadline: now + max_wait };
+            let thread = OwnThread { id, control, wait };
             state.spawn(&name, |engine| thread.run(engine)).map_err(Error::ThreadRefused)
         })?;
         let new = NewTask { name, job, due: Moment::Mono(now), plan: None };
-        Ok(state.store.add_with_own_thread(new, group, control))
+        Ok(state.store.add_with_own_thread(new, group, control, wait))
     }
 
     /// Adds a task for the workers.

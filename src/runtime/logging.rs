@@ -7,6 +7,7 @@ use log::Level;
 use crate::tasks::{Claim, Notice, NoticeKind, TryEnd};
 use crate::types::info::{OutcomeKind, StartReason};
 use crate::util::contain::{log_safely, one_line};
+use crate::util::time::in_words;
 
 #[inline]
 pub(super) fn start(claim: &Claim) {
@@ -14,13 +15,13 @@ pub(super) fn start(claim: &Claim) {
     let level = if *reason == StartReason::MaxWait { Level::Info } else { Level::Debug };
     log_safely!(
         level = level,
-        "task {name:?} started {}, after waiting {:.1?} (try {attempt})",
+        "task {name:?} started {}, after waiting {} (try {attempt})",
         match reason {
             StartReason::Due => "as due",
             StartReason::Idle => "on an idle server",
             StartReason::MaxWait => "at its max_wait, on a busy server",
         },
-        claim.started.since(claim.came_due)
+        in_words(claim.started.since(claim.came_due))
     );
 }
 
@@ -29,7 +30,7 @@ pub(super) fn start(claim: &Claim) {
 pub(super) fn end(name: &str, end: &TryEnd, took: impl Fn() -> Duration) {
     match end {
         TryEnd::Finished(OutcomeKind::Completed, _) => {
-            log_safely!(Debug, "task {name:?} completed in {:.1?}", took());
+            log_safely!(Debug, "task {name:?} completed in {}", in_words(took()));
         }
         TryEnd::Finished(OutcomeKind::Failed, Some(error)) => {
             log_safely!(Error, "task {name:?} failed: {}", one_line(error));
@@ -39,12 +40,12 @@ pub(super) fn end(name: &str, end: &TryEnd, took: impl Fn() -> Duration) {
         }
         TryEnd::Finished(_, error) => log_safely!(
             Debug,
-            "task {name:?} was cancelled after {:.1?}: {}",
-            took(),
-            one_line(error.as_deref().unwrap_or("it had asked to be deferred"))
+            "task {name:?} was cancelled after {}, and returned: {}",
+            in_words(took()),
+            one_line(error.as_deref().unwrap_or("Ok, after a call of defer"))
         ),
         TryEnd::Deferred(delay) => {
-            log_safely!(Debug, "task {name:?} deferred its run by {delay:?}")
+            log_safely!(Debug, "task {name:?} deferred its run by {}", in_words(*delay))
         }
     }
 }
@@ -54,7 +55,12 @@ pub(super) fn notice(Notice { name, kind }: &Notice) {
     let what = match kind {
         NoticeKind::TooLate => "skipped a run that was later than its skip_if_late allows",
         NoticeKind::PastUntil => "skipped a run that could not start by its until",
-        NoticeKind::Cancelled => "was cancelled or replaced while it waited",
+        NoticeKind::Cancelled { was_held: true } => {
+            "was cancelled or replaced while a due run was held"
+        }
+        NoticeKind::Cancelled { was_held: false } => {
+            "was cancelled or replaced before its next run"
+        }
     };
     log_safely!(level = kind.level(), "task {name:?} {what}");
 }

@@ -1,29 +1,27 @@
 //! The body of the thread that a task from `schedule` has to itself.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Engine;
 use super::wait::Awaited;
 use crate::cancel::Control;
 use crate::load::wait::wait_for_idle;
+use crate::schedule::requirements::IdleWait;
 use crate::tasks::Work;
 use crate::types::info::TaskId;
 use crate::util::event_count::Deadline;
-use crate::util::time::Time;
 
 pub(super) struct OwnThread {
     pub(super) id: TaskId,
     pub(super) control: Arc<Control>,
-    pub(super) quiet: Duration,
-    pub(super) max_deadline: Time,
+    pub(super) wait: IdleWait,
 }
 
 impl OwnThread {
     /// If the task is cancelled first, the cancelling thread ends it.
     pub(super) fn run(self, engine: &Arc<Engine>) {
-        let Self { id, control, quiet, max_deadline } = self;
-        while let Ok(reason) = wait_for_idle(&engine.activity, &control, quiet, max_deadline) {
+        let Self { id, control, wait } = self;
+        while let Ok(reason) = wait_for_idle(&engine.activity, &control, wait.quiet, wait.ends) {
             let mut state = engine.lock();
             if state.store.is_finishing && state.store.is_uncancelled(id) && !state.is_needed(id) {
                 drop(state);

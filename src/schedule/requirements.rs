@@ -29,6 +29,14 @@ pub(crate) struct Requirements {
     pub(crate) quiet: Option<Duration>,
 }
 
+/// A due run's wait for the server to be idle.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct IdleWait {
+    pub(crate) quiet: Duration,
+    /// When its `max_wait` has passed.
+    pub(crate) ends: Time,
+}
+
 /// What time has done to a due run.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Eligibility {

@@ -9,7 +9,8 @@ use std::time::Duration;
 use askama::Template;
 
 use crate::api::Scheduler;
-use crate::tasks::{Rank, Section};
+use crate::runtime::Engine;
+use crate::tasks::{Rank, Report, Section};
 use crate::types::stats::Stats;
 use row::Row;
 
@@ -69,21 +70,14 @@ impl Scheduler {
             let conditions = state.conditions();
             state.store.report(rank.id, conditions)
         };
-        let reports =
-            before.iter().filter_map(report).chain(failures).chain(after.iter().filter_map(report));
-
-        let (mut rows, mut size) = (Vec::new(), 0);
-        let mut not_shown = counts.values().sum();
-        for report in reports {
-            let row = Row::new(report, engine.env.clock.read()).to_string();
-            size += row.len();
-            if size > ROOM_FOR_ROWS {
-                break;
-            }
-            rows.push(row);
-            not_shown -= 1;
-        }
-        let quiet_for = conditions.now.mono.since(conditions.traffic.last_end);
+        let reports = before
+            .iter()
+            .map(report)
+            .chain(failures.into_iter().map(Some))
+            .chain(after.iter().map(report));
+        let (rows, accounted_for) = fitting_rows(reports, engine);
+        let not_shown = counts.values().sum::<usize>() - accounted_for;
+        let quiet_for = conditions.now.mono.since(engine.activity.last_request_end());
         Page { stats: self.stats(), quiet_for, is_stopping, counts, rows, not_shown }.to_string()
     }
 }
@@ -101,6 +95,27 @@ impl Page {
     fn count(&self, section: Section) -> usize {
         self.counts.get(&section).copied().unwrap_or_default()
     }
+}
+
+/// The rows that there is room for, and how many reports that covers. `None` is a task that has ended since it was
+/// ranked.
+fn fitting_rows(
+    reports: impl Iterator<Item = Option<Report>>,
+    engine: &Engine,
+) -> (Vec<String>, usize) {
+    let (mut rows, mut size, mut covered) = (Vec::new(), 0, 0);
+    for report in reports {
+        if let Some(report) = report {
+            let row = Row::new(report, engine.env.clock.read()).to_string();
+            size += row.len();
+            if size > ROOM_FOR_ROWS {
+                break;
+            }
+            rows.push(row);
+        }
+        covered += 1;
+    }
+    (rows, covered)
 }
 
 /// Leaves the lowest `count` ranks, in order, without sorting the others.

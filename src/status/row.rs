@@ -1,28 +1,26 @@
 //! One task's row on the page.
 
-use std::time::Duration;
-
 use askama::Template;
 
 use super::words;
-use crate::tasks::Report;
+use crate::schedule::requirements::IdleWait;
+use crate::tasks::{LastTry, Report};
 use crate::types::info::{HeldBy, OutcomeKind, TaskInfo, TaskState};
 use crate::util::contain::one_line;
-use crate::util::time::{Now, Wall};
+use crate::util::time::{Now, Time, Wall, in_words};
 
 #[derive(Template)]
 #[template(path = "status/row.html")]
 pub(super) struct Row {
     task: TaskInfo,
-    /// How the last try ended, and how long ago.
-    last_try: Option<(OutcomeKind, Duration)>,
-    now: Wall,
+    last_try: Option<LastTry>,
+    idle_wait: Option<IdleWait>,
+    now: Now,
 }
 
 impl Row {
-    pub(super) fn new(Report { info, last_try }: Report, now: Now) -> Self {
-        let last_try = last_try.map(|last| (last.outcome, now.mono.since(last.ended)));
-        Self { task: info, last_try, now: now.wall }
+    pub(super) fn new(Report { info, last_try, idle_wait }: Report, now: Now) -> Self {
+        Self { task: info, last_try, idle_wait, now }
     }
 
     fn name(&self) -> String {
@@ -34,7 +32,7 @@ impl Row {
     }
 
     fn has_failed(&self) -> bool {
-        self.last_try.as_ref().is_some_and(|(outcome, _)| outcome.is_failure())
+        self.last_try.is_some_and(|last| last.outcome.is_failure())
     }
 
     /// The word for its state, which is also its CSS class.
@@ -48,46 +46,54 @@ impl Row {
         }
     }
 
-    fn reason(&self) -> Option<&'static str> {
-        let Some(held_by) = self.task.held_by else {
-            return self.task.giving_way.then_some("giving way");
+    fn reason(&self) -> Option<String> {
+        let quiet = self.idle_wait.map(|wait| wait.quiet).unwrap_or_default();
+        let reason = match self.task.held_by {
+            None if self.task.giving_way => "giving way",
+            None => return None,
+            Some(HeldBy::Namesake) => "a task of the same name is running",
+            Some(HeldBy::Throttle) => "a throttle has stopped all work",
+            Some(HeldBy::Traffic) if quiet.is_zero() => "waiting for the traffic to stop",
+            Some(HeldBy::Traffic) => &format!("waiting for {} with no traffic", in_words(quiet)),
+            Some(HeldBy::Lane) => "another task is running in its lane",
+            Some(HeldBy::Turn) => "another idle task has the turn",
+            Some(HeldBy::Workers) => "waiting for a free worker",
+            Some(HeldBy::Shutdown) => "the scheduler is shutting down",
         };
-        Some(match held_by {
-            HeldBy::Shutdown => "the server is shutting down",
-            HeldBy::Namesake => "a namesake is running",
-            HeldBy::Throttle => "a throttle has stopped all work",
-            HeldBy::Traffic => "waiting for a lull in the traffic",
-            HeldBy::Lane => "another task is in its lane",
-            HeldBy::Turn => "another idle task has the turn",
-            HeldBy::Workers => "waiting for a free worker",
-        })
+        Some(reason.to_owned())
     }
 
     fn next_run(&self) -> Option<String> {
-        let next = Wall::new(self.task.next_run?);
-        Some(if next > self.now {
-            format!("in {}", words::span(next.since(self.now)))
+        let (next, now) = (Wall::new(self.task.next_run?), self.now.wall);
+        Some(if next > now {
+            format!("in {}", in_words(next.since(now)))
         } else {
-            format!("due {} ago", words::span(self.now.since(next)))
+            format!("due {} ago", in_words(now.since(next)))
         })
     }
 
+    /// How much is left of its `max_wait`.
+    fn longest_wait(&self) -> Option<String> {
+        let ends = self.idle_wait?.ends;
+        (ends != Time::NEVER).then(|| in_words(ends.since(self.now.mono)))
+    }
+
     fn last_run(&self) -> Option<String> {
-        let (outcome, ago) = self.last_try.as_ref()?;
-        let ended = match outcome {
+        let LastTry { outcome, ended, .. } = self.last_try?;
+        let how = match outcome {
             OutcomeKind::Completed => "completed",
             OutcomeKind::Failed => "failed",
             OutcomeKind::Panicked => "panicked",
             OutcomeKind::Cancelled | OutcomeKind::Skipped => "cancelled",
         };
-        Some(format!("{ended} {} ago", words::span(ago)))
+        Some(format!("{how} {} ago", in_words(self.now.mono.since(ended))))
     }
 
     /// Those of its figures that say something.
     fn figures(&self) -> Vec<String> {
         let TaskInfo { runs, failures, skips, last_duration, longest_step, .. } = self.task;
         let times = [("took", last_duration), ("longest step", longest_step)].into_iter();
-        let times = times.filter_map(|(what, time)| Some(format!("{what} {}", words::span(time?))));
+        let times = times.filter_map(|(what, time)| Some(format!("{what} {}", in_words(time?))));
         let counts = [(runs, "run"), (failures, "failure"), (skips, "skip")].into_iter();
         let counts =
             counts.filter(|&(count, _)| count > 0).map(|(count, noun)| words::count(count, noun));

@@ -147,12 +147,13 @@ impl TaskStore {
     pub(crate) fn cancel(&mut self, id: TaskId) -> Option<Teardown> {
         let task = self.get(id).filter(|task| !task.has_ended())?;
         let running = task.phase == Phase::Running;
+        let was_held = matches!(task.phase, Phase::Held | Phase::OnOwnThread);
         let token = self.own_token(id.key);
         if running {
             self.groups.leave(&mut self.table, id.key);
             return Some(Teardown { token, ..Teardown::empty(id) });
         }
-        let notice = Notice::new(&self.table[id.key].name, NoticeKind::Cancelled);
+        let notice = Notice::new(&self.table[id.key].name, NoticeKind::Cancelled { was_held });
         Some(Teardown { token, notice, ..self.end(id.key, OutcomeKind::Cancelled) })
     }
 
@@ -193,7 +194,7 @@ impl TaskStore {
             (extra.plan, extra.own_token, extra.try_watch) = (None, None, None);
             extra.merge_trigger = None;
             extra.retire_control();
-            self.own_threads -= usize::from(extra.has_own_thread);
+            self.own_threads -= usize::from(extra.own_thread.is_some());
         }
         self.stats.live -= 1;
         self.stats.finished += 1;

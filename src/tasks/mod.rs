@@ -54,6 +54,8 @@ use rechecks::Rechecks;
 #[cfg(feature = "status")]
 pub(crate) use report::{Rank, Report, Section};
 pub(crate) use running::Released;
+#[cfg(feature = "status")]
+pub(crate) use task::LastTry;
 use task::{Extra, Phase, Task};
 use unique::Uniques;
 pub(crate) use view::Conditions;
@@ -61,7 +63,7 @@ use wheel::Wheel;
 
 use crate::cancel::{CancelToken, Control};
 use crate::schedule::plan::Plan;
-use crate::schedule::requirements::RecheckAt;
+use crate::schedule::requirements::{IdleWait, RecheckAt};
 use crate::types::events::Readers;
 use crate::types::info::TaskId;
 use crate::types::name::Name;
@@ -159,11 +161,12 @@ impl TaskStore {
         new: NewTask<'_>,
         group: GroupKey,
         control: Arc<Control>,
+        wait: IdleWait,
     ) -> TaskId {
         let id = self.insert(new, group);
         let extra = self.table[id.key].extra();
         (extra.own_token, extra.control) = (Some(control.token.clone()), Some(control));
-        extra.has_own_thread = true;
+        extra.own_thread = Some(wait);
         self.own_threads += 1;
         id
     }

@@ -16,7 +16,7 @@ pub(crate) enum NoticeKind {
     /// A run was skipped because of `until`.
     PastUntil,
     /// The task was cancelled or replaced while it waited.
-    Cancelled,
+    Cancelled { was_held: bool },
 }
 
 impl Notice {
@@ -32,7 +32,7 @@ impl NoticeKind {
     pub(crate) fn level(self) -> Level {
         match self {
             Self::TooLate | Self::PastUntil => Level::Info,
-            Self::Cancelled => Level::Debug,
+            Self::Cancelled { .. } => Level::Debug,
         }
     }
 }

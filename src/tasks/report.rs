@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::task::LastTry;
 use super::{Conditions, TaskStore};
+use crate::schedule::requirements::IdleWait;
 use crate::types::info::{TaskId, TaskInfo, TaskState};
 use crate::util::table::Key;
 use crate::util::time::{Now, Time};
@@ -41,6 +42,7 @@ pub(crate) enum Section {
 pub(crate) struct Report {
     pub(crate) info: TaskInfo,
     pub(crate) last_try: Option<LastTry>,
+    pub(crate) idle_wait: Option<IdleWait>,
 }
 
 /// The newest comes first.
@@ -62,7 +64,10 @@ impl TaskStore {
 
     /// `None` if the task has finished.
     pub(crate) fn report(&self, id: TaskId, conditions: Conditions) -> Option<Report> {
-        self.is_live(id).then(|| self.make_report(self.info(id.key, conditions)))
+        let report = self.is_live(id).then(|| self.make_report(self.info(id.key, conditions)))?;
+        let idle_wait =
+            report.info.held_by.and_then(|_| self.table[id.key].idle_wait(conditions.now));
+        Some(Report { idle_wait, ..report })
     }
 
     pub(crate) fn recent_failures(&self, now: Time) -> Vec<Report> {
@@ -75,7 +80,7 @@ impl TaskStore {
     #[cold]
     pub(super) fn remember_failure(&mut self, key: Key) {
         // The outcome would only repeat the error, at its full length.
-        let report = self.make_report(TaskInfo { outcome: None, ..self.past(key) });
+        let report = self.make_report(TaskInfo { outcome: None, ..self.info_at_rest(key) });
         self.failures.0.push_front(report);
         self.failures.0.truncate(MOST_FAILURES);
     }
@@ -84,7 +89,7 @@ impl TaskStore {
         let name = shorten(&info.name, LONGEST_NAME);
         let last_error = info.last_error.as_deref().map(|error| shorten(error, LONGEST_ERROR));
         let last_try = self.table[info.id.key].last_try();
-        Report { info: TaskInfo { name, last_error, ..info }, last_try }
+        Report { info: TaskInfo { name, last_error, ..info }, last_try, idle_wait: None }
     }
 }
 

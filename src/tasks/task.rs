@@ -9,7 +9,7 @@ use super::merge_trigger::MergeTrigger;
 use super::wheel::{Timer, Timers};
 use crate::cancel::{CancelToken, Control, Watch};
 use crate::schedule::plan::Plan;
-use crate::schedule::requirements::RecheckAt;
+use crate::schedule::requirements::{IdleWait, RecheckAt};
 use crate::types::info::OutcomeKind;
 use crate::types::name::Name;
 use crate::util::table::{Key, Table};
@@ -57,8 +57,8 @@ const _: () = assert!(size_of::<Option<Task>>() == 64);
 pub(super) struct Extra {
     pub(super) plan: Option<Box<Plan>>,
     pub(super) history: History,
-    /// The task is from `schedule`.
-    pub(super) has_own_thread: bool,
+    /// For a task from `schedule`, what its thread waits for.
+    pub(super) own_thread: Option<IdleWait>,
     pub(super) merge_trigger: Option<MergeTrigger>,
     /// These two are made when a run first asks for them. The control has the same token, or with a `timeout`
     /// a child of it.
@@ -76,7 +76,8 @@ pub(super) struct Extra {
 }
 
 impl Extra {
-    /// A pacer can outlive the control's time, and nobody could resume it then.
+    /// Drops the control, and keeps what it has measured. It also ends a pause: a clone of the try's pacer can live
+    /// on, and nobody could resume that any more.
     pub(super) fn retire_control(&mut self) {
         if let Some(control) = self.control.take() {
             control.set_paused(false);

@@ -6,7 +6,7 @@ use super::TaskStore;
 use super::task::{Phase, Task};
 use crate::cancel::CancelToken;
 use crate::load::idle::Traffic;
-use crate::schedule::requirements::Requirements;
+use crate::schedule::requirements::IdleWait;
 use crate::types::gauges::Gauges;
 use crate::types::info::{HeldBy, Outcome, TaskId, TaskInfo, TaskState};
 use crate::util::table::Key;
@@ -32,7 +32,7 @@ impl TaskStore {
 
     pub(crate) fn info(&self, key: Key, conditions: Conditions) -> TaskInfo {
         let (task, now) = (&self.table[key], conditions.now);
-        let (state, past) = (task.state(now), self.past(key));
+        let (state, past) = (task.state(now), self.info_at_rest(key));
         let plan = task.plan().filter(|_| !task.has_ended());
         let continuing = plan.filter(|plan| !plan.replaced && !self.is_cancelled(key));
         let next = task.pending().or_else(|| continuing?.due(now)).map(|due| now.wall_of(due));
@@ -52,8 +52,8 @@ impl TaskStore {
         }
     }
 
-    /// What the task's history says. Once it has finished, that is all there is to know.
-    pub(super) fn past(&self, key: Key) -> TaskInfo {
+    /// The task as if it had finished: its history, with no run in progress or to come.
+    pub(super) fn info_at_rest(&self, key: Key) -> TaskInfo {
         let task = &self.table[key];
         let history = task.extra.as_ref().map(|extra| extra.history.clone()).unwrap_or_default();
         TaskInfo {
@@ -79,20 +79,17 @@ impl TaskStore {
     /// It is worked out afresh, since no worker may have looked at the run lately.
     fn held_by(&self, key: Key, Conditions { now, traffic, is_halted }: Conditions) -> HeldBy {
         let task = &self.table[key];
-        let requirements = task.plan().map(|plan| plan.requirements(task.due_since(now), now.mono));
-        let Requirements { permits, quiet } = requirements.unwrap_or_default();
-        let waits_for_idle = task.phase == Phase::OnOwnThread
-            || quiet.is_some_and(|quiet| !traffic.is_idle(quiet, now.mono));
-        if self.is_finishing {
-            HeldBy::Shutdown
-        } else if self.has_running_namesake(key) {
-            HeldBy::Namesake
-        } else if waits_for_idle && is_halted {
-            HeldBy::Throttle
-        } else if waits_for_idle {
-            HeldBy::Traffic
-        } else {
-            self.held.missing_permit(&permits).unwrap_or(HeldBy::Workers)
+        let idle_wait = task.idle_wait(now);
+        let lacks_quiet = idle_wait.is_some_and(|wait| !traffic.is_idle(wait.quiet, now.mono));
+        let permits =
+            task.plan().map(|plan| plan.requirements(idle_wait).permits).unwrap_or_default();
+        match self.held.missing_permit(&permits) {
+            _ if self.has_running_namesake(key) => HeldBy::Namesake,
+            _ if lacks_quiet && is_halted => HeldBy::Throttle,
+            _ if lacks_quiet => HeldBy::Traffic,
+            Some(held_by) => held_by,
+            None if self.is_finishing => HeldBy::Shutdown,
+            None => HeldBy::Workers,
         }
     }
 
@@ -133,6 +130,12 @@ impl Task {
             Some(_) => TaskState::Waiting,
             None => TaskState::Running,
         }
+    }
+
+    /// For a task that is held.
+    pub(super) fn idle_wait(&self, now: Now) -> Option<IdleWait> {
+        let own_thread = self.extra.as_ref()?.own_thread;
+        own_thread.or_else(|| self.plan()?.idle_wait(self.due_since(now), now.mono))
     }
 
     fn is_live(&self) -> bool {

@@ -118,8 +118,6 @@ pub enum TaskState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum HeldBy {
-    /// [`finish`](crate::Scheduler::finish) has been called.
-    Shutdown,
     /// A [unique](crate::TaskBuilder::unique) task of the same name is running.
     Namesake,
     /// It waits for idle, and a [throttle](crate::Scheduler::throttle) at zero is in force.
@@ -131,8 +129,10 @@ pub enum HeldBy {
     /// Another [`when_idle`](crate::TaskBuilder::when_idle) run has the idle turn, which those with no lane take
     /// one at a time.
     Turn,
-    /// No worker has taken it up: all are busy, or for a `when_idle` run, the half that those may have.
+    /// Every worker is busy. For a `when_idle` run, it is enough that such runs have half of the workers.
     Workers,
+    /// Nothing else holds it, but [`finish`](crate::Scheduler::finish) has been called.
+    Shutdown,
 }
 
 /// A task as it was at one moment.

@@ -89,6 +89,29 @@ pub(crate) fn scale(duration: Duration, factor: f64) -> Duration {
     Duration::try_from_secs_f64(duration.as_secs_f64() * factor).unwrap_or(Duration::MAX)
 }
 
+/// A duration for people to read, in at most two units.
+pub(crate) fn in_words(time: Duration) -> String {
+    const MINUTE: u64 = 60;
+    const HOUR: u64 = 60 * MINUTE;
+    const DAY: u64 = 24 * HOUR;
+    let seconds = time.as_secs();
+    let ((large, large_unit), (small, small_unit)) = match seconds {
+        0 if time.as_millis() < 10 => {
+            return format!("{} ms", (time.as_micros() / 100) as f64 / 10.0);
+        }
+        0 => return format!("{} ms", time.as_millis()),
+        1..10 => return format!("{} s", (time.as_millis() / 100) as f64 / 10.0),
+        10..MINUTE => return format!("{seconds} s"),
+        MINUTE..HOUR => ((seconds / MINUTE, "min"), (seconds % MINUTE, "s")),
+        HOUR..DAY => ((seconds / HOUR, "h"), (seconds % HOUR / MINUTE, "min")),
+        DAY.. => ((seconds / DAY, "d"), (seconds % DAY / HOUR, "h")),
+    };
+    match small {
+        0 => format!("{large} {large_unit}"),
+        _ => format!("{large} {large_unit} {small} {small_unit}"),
+    }
+}
+
 /// A deadline on either time line. The order is for collections: it puts all of `Mono` first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Moment {
@@ -162,5 +185,21 @@ impl Now {
             Moment::Mono(time) => time.shift(self.mono, self.wall),
             Moment::Wall(wall) => wall,
         }
+    }
+}
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use support::{ms, secs, us};
+
+    #[test]
+    fn a_duration_is_written_in_its_two_largest_units() {
+        let short = [us(0), us(140), ms(10), ms(999), ms(1999), secs(2), ms(10_999)];
+        assert_eq!(
+            short.map(super::in_words),
+            ["0 ms", "0.1 ms", "10 ms", "999 ms", "1.9 s", "2 s", "10 s"]
+        );
+        let long = [60, 3599, 3660, 90_000].map(secs);
+        assert_eq!(long.map(super::in_words), ["1 min", "59 min 59 s", "1 h 1 min", "1 d 1 h"]);
     }
 }

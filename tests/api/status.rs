@@ -23,6 +23,7 @@ fn the_header_says_what_the_server_is_doing() {
     let rig = Rig::new();
     let header = || text(section(&rig.scheduler.status_html(), "header"));
     rig.advance(90);
+    drop(rig.scheduler.throttle(0.0));
     assert_eq!(header(), "Background work quiet No traffic for 1 min 30 s.");
     assert!(rig.scheduler.status_html().contains("There are no tasks."));
 
@@ -32,7 +33,7 @@ fn the_header_says_what_the_server_is_doing() {
     rig.advance(3);
     assert_eq!(
         header(),
-        "Background work busy 2 requests in flight, with no break for 3 s. 1 light request in flight. \
+        "Background work busy 2 requests in flight, with no break for 3 s. That leaves out 1 light request. \
          throttled Work may have 12.5% of the time."
     );
     rig.scheduler.finish(ZERO);
@@ -47,7 +48,7 @@ fn each_task_has_a_row_and_those_that_need_attention_come_first() {
     let recovers = rig.job(|_, call| if call == 1 { Err("offline".into()) } else { Ok(()) });
     rig.task("sooner").every(secs(25)).spawn(recovers).unwrap();
     rig.task("paused").after(HOUR).spawn(rig.quick()).unwrap().pause();
-    rig.task("held").when_idle(ZERO, NEVER).spawn(rig.quick()).unwrap();
+    rig.task("held").when_idle(secs(30), HOUR).spawn(rig.quick()).unwrap();
     rig.task("gone").spawn(|_| panic!("boom")).unwrap();
     rig.task("failing").every(secs(40)).spawn(rig.fails()).unwrap();
     rig.task("done").spawn(rig.quick()).unwrap();
@@ -62,11 +63,11 @@ fn each_task_has_a_row_and_those_that_need_attention_come_first() {
         rows(&rig),
         [
             "scan #8 running giving way 250 of 1,000 1 run",
-            "failing #6 failure 1 waiting in 20 s failed 20 s ago took 0.0 ms 1 run 1 failure",
-            "gone #5 boom failed panicked 1 min ago took 0.0 ms 1 run 1 failure",
-            "held #4 held waiting for a lull in the traffic due 1 min ago",
+            "failing #6 failure 1 waiting in 20 s failed 20 s ago took 0 ms 1 run 1 failure",
+            "gone #5 boom failed panicked 1 min ago took 0 ms 1 run 1 failure",
+            "held #4 held waiting for 30 s with no traffic due 1 min ago max_wait ends in 59 min",
             "paused #3 paused in 59 min",
-            "sooner #2 Earlier: offline waiting in 15 s completed 10 s ago took 0.0 ms 2 runs 1 failure",
+            "sooner #2 Earlier: offline waiting in 15 s completed 10 s ago took 0 ms 2 runs 1 failure",
             "later #1 waiting in 1 h 59 min",
         ]
     );
@@ -124,4 +125,19 @@ fn past_300_kb_tasks_are_only_counted_and_no_crowd_hides_a_failure() {
         let rest = format!("And {} more tasks, not shown.", crowd + 1 - rows.len());
         assert!(page.replace(',', "").contains(&rest.replace(',', "")));
     }
+}
+
+#[test]
+fn a_task_that_ends_while_the_page_is_made_is_not_counted_as_left_out() {
+    let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while let Ok(task) = scheduler.task(&cancel, "a").after(HOUR).spawn(|_| Ok(())) {
+                task.cancel();
+            }
+        });
+        let is_wrong = (0..3000).any(|_| scheduler.status_html().contains("not shown"));
+        cancel.cancel();
+        assert!(!is_wrong);
+    });
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::{Plan, Slot};
 use crate::load::idle::Traffic;
-use crate::schedule::requirements::{Eligibility, Lane, Permits, RecheckAt, Requirements};
+use crate::schedule::requirements::{
+    Eligibility, IdleWait, Lane, Permits, RecheckAt, Requirements,
+};
 use crate::types::info::StartReason;
 use crate::util::time::{Moment, Now, TICK, Time};
 
@@ -23,31 +25,29 @@ impl Plan {
         let Some(late_at) = self.late_at(now) else {
             return Eligibility::Late;
         };
-        let requirements = self.requirements(since, now.mono);
+        let idle_wait = self.idle_wait(since, now.mono);
         let mut recheck = late_at.or_at(self.past_until(self.options.tolerance));
-        if requirements.quiet.is_some() {
-            recheck = recheck.or_at(Moment::Mono(self.max_wait_ends(since)));
+        if let Some(wait) = idle_wait {
+            recheck = recheck.or_at(Moment::Mono(wait.ends));
         }
-        Eligibility::Good { requirements, recheck }
+        Eligibility::Good { requirements: self.requirements(idle_wait), recheck }
     }
 
-    /// What a run that came due at `since` needs in order to start.
-    pub(crate) fn requirements(&self, since: Time, now: Time) -> Requirements {
-        let mut requirements = Requirements { permits: self.permits(), quiet: None };
-        match self.options.when_idle {
-            Some(idle) if now < self.max_wait_ends(since) && !self.is_run_now() => {
-                requirements.quiet = Some(idle.quiet);
-            }
-            // Past `max_wait` a run goes out of turn, but it never overlaps in a lane that it named.
-            _ if requirements.permits.lane == Some(Lane::Idle) => requirements.permits.lane = None,
-            _ => {}
-        }
-        requirements
+    /// `None` if a run that came due at `since` need not wait for idle, or need not any more.
+    pub(crate) fn idle_wait(&self, since: Time, now: Time) -> Option<IdleWait> {
+        let idle = self.options.when_idle.filter(|_| !self.is_run_now())?;
+        let ends = self.owed_since.unwrap_or(since) + idle.max_wait;
+        (now < ends).then_some(IdleWait { quiet: idle.quiet, ends })
     }
 
-    fn max_wait_ends(&self, since: Time) -> Time {
-        let max_wait = self.options.when_idle.map(|idle| idle.max_wait);
-        self.owed_since.unwrap_or(since) + max_wait.unwrap_or_default()
+    /// What the due run needs in order to start.
+    pub(crate) fn requirements(&self, idle_wait: Option<IdleWait>) -> Requirements {
+        let mut permits = self.permits();
+        // Past `max_wait` a run goes out of turn, but it never overlaps in a lane that it named.
+        if idle_wait.is_none() && permits.lane == Some(Lane::Idle) {
+            permits.lane = None;
+        }
+        Requirements { permits, quiet: idle_wait.map(|wait| wait.quiet) }
     }
 
     /// When a task that is still waiting in a wheel has missed its `until`.
