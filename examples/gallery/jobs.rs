@@ -42,7 +42,8 @@ pub fn add_backup(
         .unique(OnDuplicate::Keep)
         .cron("0 3 * * *")
         .catch_up(index.last_run("backup")?)
-        .when_idle(MINUTE, 2 * HOUR)
+        .when_idle(MINUTE, 15 * MINUTE)
+        .lane("backup") // So that it need not wait for a long scan.
         .timeout(4 * HOUR)
         .retry(Retry::attempts(3).backoff(10 * MINUTE, HOUR))
         .spawn(move |ctx| {

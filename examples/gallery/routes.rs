@@ -16,11 +16,11 @@ pub struct Routes {
     throttle: Mutex<Option<Throttle>>,
 }
 
-/// An open tab asks for these two every few seconds. Work gives way to them, but they must not keep it from
-/// starting.
+/// Work gives way to every request. But neither a tab that polls nor a slow download must keep it from starting.
 pub fn counted(request: &Request) -> Counted {
     match request.url().as_str() {
         "/count" | "/status" => Counted::Light,
+        url if url.starts_with("/photos/") => Counted::Light,
         _ => Counted::Full,
     }
 }

@@ -7,7 +7,7 @@ pub enum Counted {
     /// As by [`request`](crate::Scheduler::request): work gives way to it, and the server is not idle.
     Full,
     /// As by [`light_request`](crate::Scheduler::light_request): work gives way to it, but the server can still be idle. This
-    /// is for polls and health checks.
+    /// is for polls, health checks and long downloads.
     Light,
     /// Not at all. This is for a request that nothing need give way to, such as a video stream.
     No,
