@@ -178,6 +178,17 @@ fn a_start_at_max_wait_and_each_kind_of_skip_are_info_records() {
 }
 
 #[test]
+fn a_task_that_drops_the_last_clone_is_not_counted_among_those_that_this_cancels() {
+    let _turn = take_turn(None);
+    let (scheduler, (sender, last_clone)) = (Scheduler::new(), std::sync::mpsc::channel());
+    let task =
+        scheduler.task(&CancelToken::new(), "a").spawn(move |_| Ok(last_clone.recv().map(drop)?));
+    sender.send(scheduler).unwrap();
+    assert_eq!(task.unwrap().wait(), Outcome::Completed);
+    assert_logged(&[]);
+}
+
+#[test]
 fn misuse_is_a_warning() {
     let _turn = take_turn(None);
     let scheduler = Scheduler::builder().min_share(10.0).max_workers(0).build();

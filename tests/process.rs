@@ -150,6 +150,7 @@ fn a_refused_thread_is_an_error_and_loses_no_accepted_task() {
         // There can be no second worker, so the one runs each child itself, but no other parent.
         let parent = |ctx: &Context| {
             assert_eq!(ctx.scheduler().stats().running, 1);
+            assert_eq!(thread::current().name(), Some(WORKER));
             let child = ctx.scheduler().task(ctx.cancel_token(), "child").after(ms(1));
             assert_eq!(child.when_idle(ZERO, HOUR).spawn(|_| Ok(()))?.wait(), Outcome::Completed);
             Ok(())
@@ -161,6 +162,63 @@ fn a_refused_thread_is_an_error_and_loses_no_accepted_task() {
         }
         assert_eq!(scheduler.stats().threads, 1);
         scheduler.shutdown();
+    });
+}
+
+#[test]
+fn with_no_thread_to_be_had_a_run_that_waits_for_all_others_runs_them_and_an_outsider_does_not() {
+    alone(|scheduler, cancel| {
+        refuse_threads(false);
+        let (other, (go, may_go)) = (Scheduler::new(), mpsc::channel::<TaskHandle>());
+        let outsider = other.task(&cancel, "outsider").spawn(move |_| {
+            assert_eq!(may_go.recv()?.wait_timeout(ms(200)), None);
+            Ok(())
+        });
+        // It starts the only worker.
+        let first = scheduler.task(&cancel, "first").after(HOUR).spawn(|_| Ok(())).unwrap();
+        refuse_threads(true);
+        let (release, released) = mpsc::channel::<()>();
+        let waiter = scheduler.task(&cancel, "waiter").spawn(move |ctx| {
+            released.recv()?;
+            ctx.scheduler().wait();
+            Ok(())
+        });
+        let awaited = scheduler.task(&cancel, "awaited").spawn(|_| Ok(())).unwrap();
+        first.cancel();
+        go.send(awaited.clone()).unwrap();
+        assert_eq!(outsider.unwrap().wait(), Outcome::Completed);
+        release.send(()).unwrap();
+        assert_eq!(waiter.unwrap().wait_timeout(PATIENCE), Some(Outcome::Completed));
+        assert_eq!(awaited.info().outcome, Some(Outcome::Completed));
+    });
+}
+
+#[test]
+fn a_run_runs_its_child_too_if_the_refusal_comes_only_once_it_is_waiting() {
+    alone(|_, cancel| {
+        refuse_threads(false);
+        // With one worker, no other is asked for until this one has blocked.
+        let scheduler = Scheduler::builder().max_workers(1).build();
+        let parent = scheduler.task(&cancel, "parent").spawn(|ctx| {
+            refuse_threads(true);
+            ctx.scheduler().task(ctx.cancel_token(), "child").spawn(|_| Ok(()))?.wait();
+            Ok(())
+        });
+        assert_eq!(parent.unwrap().wait_timeout(PATIENCE), Some(Outcome::Completed));
+    });
+}
+
+#[test]
+fn the_last_worker_stays_although_it_is_lowered_if_no_other_can_be_had() {
+    alone(|_, cancel| {
+        refuse_threads(false);
+        let scheduler = Scheduler::builder().max_workers(1).build();
+        let series = scheduler.task(&cancel, "a").every(ms(1)).times(3).spawn(|ctx| {
+            ctx.lower_priority();
+            refuse_threads(true);
+            Ok(())
+        });
+        assert_eq!(series.unwrap().wait_timeout(PATIENCE), Some(Outcome::Completed));
     });
 }
 

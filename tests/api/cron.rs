@@ -246,6 +246,22 @@ fn no_slot_runs_twice_after_a_step_back_of_up_to_three_hours() {
 }
 
 #[test]
+fn a_correction_during_a_run_starts_no_run_beside_it_and_leaves_other_held_runs_alone() {
+    let rig = rig_at("2026-06-01 11:00");
+    let series = daily(&rig).spawn(rig.takes(9 * HOUR)).unwrap();
+    rig.clock.advance(HOUR);
+    let _request = rig.scheduler.request();
+    let held =
+        rig.task("held").at(rig.wall_in(1)).when_idle(ZERO, HOUR).spawn(rig.quick()).unwrap();
+    rig.advance(1);
+    rig.clock.set_wall(rig.clock.wall() - 4 * HOUR);
+    rig.clock.advance(HOUR);
+    assert_eq!(outcome(&held), Some(Outcome::Completed));
+    rig.clock.advance(7 * HOUR);
+    assert_eq!((series.info().state, series.info().runs), (TaskState::Running, 1));
+}
+
+#[test]
 fn it_recovers_from_a_step_far_ahead_and_back_whether_it_was_waiting_running_or_held() {
     for (takes, paused) in [(ZERO, false), (MINUTE, false), (ZERO, true)] {
         let rig = rig_at("2026-06-01 13:00");

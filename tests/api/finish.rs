@@ -73,6 +73,40 @@ fn a_task_that_only_an_outside_thread_still_waits_for_does_not_start() {
 }
 
 #[test]
+fn from_inside_a_task_it_waits_for_a_run_that_is_waiting_for_its_child() {
+    let rig = Rig::new();
+    let child = rig.task("child").after(HOUR).spawn(rig.quick()).unwrap();
+    let waits = move |_: &Context| {
+        child.wait();
+        Ok(())
+    };
+    rig.task("parent").spawn(waits).unwrap();
+    rig.settle();
+    let finishes = |ctx: &Context| {
+        assert!(!ctx.scheduler().finish(ms(10)));
+        Ok(())
+    };
+    assert_eq!(rig.task("finishes").spawn(finishes).unwrap().wait(), Outcome::Completed);
+}
+
+#[test]
+fn but_not_for_one_that_is_waiting_for_all_other_tasks() {
+    let rig = Rig::new();
+    let finishes = |ctx: &Context| {
+        ctx.sleep(secs(1))?;
+        assert!(ctx.scheduler().finish(ZERO));
+        Ok(())
+    };
+    let waits = |ctx: &Context| {
+        ctx.scheduler().wait();
+        Ok(())
+    };
+    let tasks = [rig.task("finishes").spawn(finishes), rig.task("waits").spawn(waits)];
+    rig.advance(1);
+    assert_eq!(tasks.map(|task| task.unwrap().wait()), [const { Outcome::Completed }; 2]);
+}
+
+#[test]
 fn from_inside_tasks_it_waits_only_for_the_others_and_timeouts_still_apply() {
     let (scheduler, cancel) = (Scheduler::new(), CancelToken::new());
     let barrier = std::sync::Arc::new(std::sync::Barrier::new(3));

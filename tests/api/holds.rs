@@ -216,6 +216,15 @@ fn nothing_starts_after_until_even_at_max_wait() {
 }
 
 #[test]
+fn nor_does_a_run_whose_slot_a_small_step_of_the_wall_clock_has_put_after_until() {
+    let rig = Rig::new();
+    let task = rig.task("a").after(secs(10)).until(rig.wall_in(10)).spawn(rig.quick()).unwrap();
+    rig.clock.set_wall(rig.clock.wall() + ms(50));
+    rig.advance(10);
+    assert_eq!(outcome(&task), Some(Outcome::Skipped));
+}
+
+#[test]
 fn a_held_run_is_skipped_as_soon_as_a_step_of_the_wall_clock_makes_it_late() {
     let rig = Rig::new();
     let _request = rig.scheduler.request();

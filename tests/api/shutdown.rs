@@ -44,6 +44,36 @@ fn wait_joins_threads_so_that_even_their_locals_are_dropped() {
 }
 
 #[test]
+fn once_wait_has_returned_a_worker_stays_for_a_while_after_its_last_task_again() {
+    let rig = Rig::new();
+    rig.scheduler.wait();
+    rig.task("a").spawn(rig.quick()).unwrap();
+    let threads_after = |seconds| {
+        rig.advance(seconds);
+        rig.scheduler.stats().threads
+    };
+    assert_eq!([9, 1].map(threads_after), [1, 0]);
+}
+
+#[test]
+fn a_task_whose_own_wait_is_over_is_waited_for_like_any_other() {
+    let rig = Rig::new();
+    let waits_and_sleeps = |time| {
+        move |ctx: &Context| {
+            ctx.scheduler().wait();
+            Ok(ctx.sleep(time)?)
+        }
+    };
+    rig.task("first").spawn(waits_and_sleeps(secs(5))).unwrap();
+    rig.settle();
+    let second = rig.task("second").spawn(waits_and_sleeps(ZERO)).unwrap();
+    rig.advance(4);
+    assert_eq!(outcome(&second), None);
+    rig.advance(1);
+    assert_eq!(outcome(&second), Some(Outcome::Completed));
+}
+
+#[test]
 fn wait_cancels_nothing() {
     let rig = Rig::new();
     let endless = rig.task("a").every(secs(1)).spawn(rig.quick()).unwrap();
@@ -168,6 +198,25 @@ fn a_shutdown_with_a_limit_drops_the_closures_even_from_inside_a_task() {
         Ok(())
     });
     assert_eq!(stopper.unwrap().wait(), Outcome::Completed);
+}
+
+/// A busy machine can spoil any one attempt.
+#[test]
+fn a_limit_of_zero_allows_time_for_destructors_but_none_for_runs() {
+    let returns_at_once = |_| {
+        let (scheduler, (job, started, _release)) = (Scheduler::new(), stuck());
+        scheduler.task(&CancelToken::new(), "hung").spawn(job).unwrap();
+        started.recv().unwrap();
+        let start = std::time::Instant::now();
+        scheduler.shutdown_timeout(ZERO).is_err() && start.elapsed() < ms(100)
+    };
+    assert!((0..20).any(returns_at_once));
+    let succeeds = |_| {
+        let (scheduler, slow) = (Scheduler::new(), on_drop(|| thread::sleep(ms(20))));
+        scheduler.task(&CancelToken::new(), "a").after(HOUR).spawn(holding(slow)).unwrap();
+        scheduler.shutdown_timeout(ZERO).is_ok()
+    };
+    assert!((0..20).any(succeeds));
 }
 
 #[test]

@@ -63,6 +63,8 @@ fn one_worker_naps_and_stands_in_for_the_watcher_while_the_others_are_spares() {
     assert!(!pool.is_about_to_poll());
     pool.woke_from_nap();
     assert!(pool.is_only_searcher());
+    pool.woke_from_sleep(&third);
+    assert!(!pool.is_only_searcher());
 }
 
 #[test]
@@ -138,4 +140,6 @@ fn the_last_worker_stays_for_a_while_once_the_tasks_are_gone() {
     pool.woke_from_sleep(&worker);
     let rest = pool.rest(&mut worker, until.mono, Outlook::NEVER, Demand::NoTasks);
     assert!(matches!(rest, Rest::Retire));
+    pool.retire();
+    assert_eq!(pool.size(), 0);
 }
