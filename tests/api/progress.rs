@@ -100,6 +100,7 @@ fn time_in_a_checkpoint_is_no_part_of_a_step() {
     let request = rig.scheduler.request();
     rig.advance(60);
     drop(request);
+    rig.advance(2);
     task.pause();
     rig.advance(60);
     task.resume();
