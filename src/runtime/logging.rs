@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use log::Level;
 
-use crate::tasks::{Claim, Notice, NoticeKind, TryEnd};
+use crate::tasks::{Notice, NoticeKind, TryEnd};
 use crate::types::info::{OutcomeKind, StartReason};
 use crate::util::contain::{log_safely, one_line};
 use crate::util::time::in_words;
 
 #[inline]
-pub(super) fn start(claim: &Claim) {
-    let Claim { name, reason, attempt, .. } = claim;
-    let level = if *reason == StartReason::MaxWait { Level::Info } else { Level::Debug };
+pub(super) fn start(name: &str, reason: StartReason, attempt: u32, waited: impl Fn() -> Duration) {
+    let level = if reason == StartReason::MaxWait { Level::Info } else { Level::Debug };
     log_safely!(
         level = level,
         "task {name:?} started {}, after waiting {} (try {attempt})",
@@ -21,7 +20,7 @@ pub(super) fn start(claim: &Claim) {
             StartReason::Idle => "on an idle server",
             StartReason::MaxWait => "at its max_wait, on a busy server",
         },
-        in_words(claim.started.since(claim.came_due))
+        in_words(waited())
     );
 }
 
@@ -72,8 +71,8 @@ pub(super) struct TrySpan(Option<tracing::span::EnteredSpan>);
 #[cfg(feature = "tracing")]
 impl TrySpan {
     #[inline]
-    pub(super) fn enter(Claim { id, name, attempt, .. }: &Claim) -> Self {
-        let (name, id) = (&**name, id.serial);
+    pub(super) fn enter(name: &str, id: crate::TaskId, attempt: u32) -> Self {
+        let id = id.serial;
         // It has no parent, even if it is run by a thread that waits inside another try.
         let span =
             || tracing::info_span!(target: "offpeak", parent: None, "task", name, id, attempt);

@@ -41,14 +41,14 @@ impl Engine {
     }
 
     fn call(self: &Arc<Self>, claim: Claim) -> TryResult {
-        let _inside = Inside::enter(claim.id);
-        let outer_run = scope::set_run(Some(claim.id));
-        self.env.clock.now_running(&claim.name);
+        let Claim { id, name, job, reason, attempt, timeout, came_due, started } = claim;
+        let _inside = Inside::enter(id);
+        let outer_run = scope::set_run(Some(id));
+        self.env.clock.now_running(&name);
         #[cfg(feature = "tracing")]
-        let _span = logging::TrySpan::enter(&claim);
-        logging::start(&claim);
+        let _span = logging::TrySpan::enter(&name, id, attempt);
+        logging::start(&name, reason, attempt, || started.since(came_due));
 
-        let Claim { id, name, job, reason, attempt, timeout, started, .. } = claim;
         let mut context = Context::new(self.clone(), id, name, reason, attempt);
         let (returned, job) = job.call(&context);
         let end = judge(returned, &mut context, timeout, job.is_some());

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::hint::black_box;
 use std::time::Duration;
 
+use super::sorted::Timer;
 use super::task::Phase;
-use super::wheel::Timer;
 use super::{Job, Notice, NoticeKind, TaskStore, Teardown};
 use crate::load::idle::Traffic;
 use crate::schedule::requirements::{Eligibility, RecheckAt, Requirements};

@@ -28,6 +28,7 @@ mod rechecks;
 #[cfg(feature = "status")]
 mod report;
 mod running;
+mod sorted;
 mod steering;
 mod task;
 #[cfg(all(test, not(offpeak_loom)))]

@@ -12,10 +12,10 @@
 //! 2. The cursor moves only into the first bucket. That changes no other timer's bucket, which can
 //!    therefore always be worked out from its deadline.
 
-use std::collections::BTreeSet;
 use std::{iter, mem};
 
 use super::keys::Keys;
+use super::sorted::{SortedTimers, Timer};
 use crate::util::table::Key;
 
 const TICK_BITS: u32 = 8;
@@ -25,14 +25,6 @@ const LEVELS: usize = (u64::BITS - TICK_BITS).div_ceil(DIGIT_BITS) as usize;
 
 /// The most timers that are sorted in one step.
 const BATCH: usize = if cfg!(test) { 3 } else { 512 };
-
-/// Timers run in this order: by deadline, and then as they were added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Timer {
-    pub(super) due: u64,
-    pub(super) serial: u64,
-    pub(super) key: Key,
-}
 
 /// The wheel holds only keys; the rest is with their owner.
 pub(super) trait Timers {
@@ -44,7 +36,7 @@ pub(super) trait Timers {
 #[derive(Default)]
 pub(super) struct Wheel {
     cursor: u64,
-    sorted: BTreeSet<Timer>,
+    sorted: SortedTimers,
     /// What is left of the bucket that the cursor last moved into.
     opening: Keys,
     /// `BASE` for each level, allocated on first use.
@@ -67,7 +59,7 @@ impl Wheel {
         let timer = timers.timer(key);
         match self.bucket_of(timer.due) {
             Some(index) => self.put_in_bucket(index, timer, timers),
-            None => _ = self.sorted.insert(timer),
+            None => self.sorted.insert(timer),
         }
     }
 
@@ -82,10 +74,8 @@ impl Wheel {
             if self.buckets[index].keys.is_empty() {
                 self.mark_empty(index);
             }
-        } else if self.sorted.first() == Some(&timer) {
-            self.sorted.pop_first(); // The usual case, and faster than a search.
         } else {
-            self.sorted.remove(&timer);
+            self.sorted.remove(timer);
         }
     }
 
@@ -118,15 +108,7 @@ impl Wheel {
                 None => due.push(timer),
             }
         }
-        if self.sorted.is_empty() {
-            // This is several times faster than inserting them, and the set's own sort is a slower, stable one.
-            due.sort_unstable_by_key(|timer| {
-                u128::from(timer.due) << 64 | u128::from(timer.serial)
-            });
-            self.sorted = BTreeSet::from_iter(due);
-        } else {
-            self.sorted.extend(due);
-        }
+        self.sorted.extend(due);
         if self.opening.is_empty() {
             self.opening = Keys::default();
         }
@@ -136,13 +118,13 @@ impl Wheel {
     /// The first timer, if it is due. Call [`sort_some`](Self::sort_some) until it is false first.
     #[inline]
     pub(super) fn first_due(&self, now: u64) -> Option<Timer> {
-        self.sorted.first().copied().filter(|timer| timer.due <= now)
+        self.sorted.first().filter(|timer| timer.due <= now)
     }
 
     /// The timers that are next to run, if they have all been sorted.
     pub(super) fn upcoming(&self) -> impl Iterator<Item = Key> {
         let count = if self.opening.is_empty() { BATCH } else { 0 };
-        self.sorted.iter().take(count).map(|timer| timer.key)
+        self.sorted.batch().iter().take(count).map(|timer| timer.key)
     }
 
     /// Moves the cursor into the first bucket, if that is due.
