@@ -4,6 +4,19 @@ use std::thread;
 
 use crate::rig::*;
 
+/// A request holds them back for as long as it lasts.
+fn endless_steps_of_a_second() -> (Rig, TaskHandle) {
+    let rig = Rig::with(Scheduler::builder().max_pause(HOUR));
+    let job = rig.job(|ctx, _| {
+        loop {
+            ctx.checkpoint()?;
+            ctx.sleep(secs(1))?;
+        }
+    });
+    let task = rig.task("a").spawn(job).unwrap();
+    (rig, task)
+}
+
 #[test]
 fn progress_belongs_to_the_try_in_progress() {
     let rig = Rig::new();
@@ -38,14 +51,7 @@ fn progress_is_never_seen_half_written() {
 
 #[test]
 fn a_run_gives_way_to_requests_and_throttles_but_not_to_pause() {
-    let rig = Rig::with(Scheduler::builder().max_pause(HOUR));
-    let job = rig.job(|ctx, _| {
-        loop {
-            ctx.checkpoint()?;
-            ctx.sleep(secs(1))?;
-        }
-    });
-    let task = rig.task("a").spawn(job).unwrap();
+    let (rig, task) = endless_steps_of_a_second();
     let gives_way = || {
         rig.advance(2);
         task.info().giving_way
@@ -88,14 +94,7 @@ fn the_longest_step_is_between_two_checkpoints_and_is_kept_for_the_life_of_the_t
 
 #[test]
 fn time_in_a_checkpoint_is_no_part_of_a_step() {
-    let rig = Rig::with(Scheduler::builder().max_pause(HOUR));
-    let job = rig.job(|ctx, _| {
-        loop {
-            ctx.checkpoint()?;
-            ctx.sleep(secs(1))?;
-        }
-    });
-    let task = rig.task("a").spawn(job).unwrap();
+    let (rig, task) = endless_steps_of_a_second();
     rig.advance(2);
     let request = rig.scheduler.request();
     rig.advance(60);
