@@ -151,7 +151,7 @@ fn a_machine_that_is_off_at_night_is_backed_up_once_a_day() {
     for (hours_later, is_due) in [(5, true), (9, false), (24 + 5, true)] {
         let clock = ManualClock::starting_at(night + secs(hours_later * 3600));
         let mut service = Running::on(&clock, &folders);
-        assert_eq!(service.status_of("backup").contains("with no traffic"), is_due);
+        assert_eq!(service.status_of("backup").contains("without traffic"), is_due);
         service.advance(&clock, secs(60));
         if is_due {
             // tar takes real time, and each look at the page makes it give way for 10 ms of manual time.

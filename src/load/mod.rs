@@ -139,7 +139,7 @@ impl Activity {
         self.light.in_flight()
     }
 
-    /// Whether a throttle at zero is what makes the [`Traffic`] busy, or one of the things.
+    /// Whether a throttle at zero is in force.
     pub(crate) fn is_halted(&self) -> bool {
         self.halts.word().is_busy()
     }

@@ -54,7 +54,7 @@ impl Row {
             Some(HeldBy::Namesake) => "a task of the same name is running",
             Some(HeldBy::Throttle) => "a throttle has stopped all work",
             Some(HeldBy::Traffic) if quiet.is_zero() => "waiting for the traffic to stop",
-            Some(HeldBy::Traffic) => &format!("waiting for {} with no traffic", in_words(quiet)),
+            Some(HeldBy::Traffic) => &format!("needs {} without traffic", in_words(quiet)),
             Some(HeldBy::Lane) => "another task is running in its lane",
             Some(HeldBy::Turn) => "another idle task has the turn",
             Some(HeldBy::Workers) => "waiting for a free worker",

@@ -186,7 +186,7 @@ impl TaskStore {
             membership: Some(self.groups.join(id.key, group)),
             position: 0,
             handles: 1,
-            phase: Phase::OnOwnThread,
+            phase: Phase::OnOwnThread, // For a timer, `enqueue` replaces this.
         };
         if task.is_unique() {
             self.uniques.insert(&task.name, id);

@@ -52,8 +52,6 @@ pub(super) struct Task {
     pub(super) phase: Phase,
 }
 
-const _: () = assert!(size_of::<Option<Task>>() == 64);
-
 #[derive(Default)]
 pub(super) struct Extra {
     pub(super) plan: Option<Box<Plan>>,

@@ -1,4 +1,4 @@
-//! That no call does work in proportion to the number of tasks (invariant 4).
+//! That a task is small, and that no call does work in proportion to the number of tasks (invariant 4).
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +26,11 @@ fn polls(store: &mut TaskStore, now: Now, busy: bool) -> usize {
         polls += 1;
     }
     polls
+}
+
+#[test]
+fn a_slot_of_the_table_is_one_cache_line() {
+    assert_eq!(size_of::<Option<Task>>(), 64);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn each_task_has_a_row_and_those_that_need_attention_come_first() {
             "scan #8 running giving way 250 of 1,000 1 run",
             "failing #6 failure 1 waiting in 20 s failed 20 s ago took 0 ms 1 run 1 failure",
             "gone #5 boom failed panicked 1 min ago took 0 ms 1 run 1 failure",
-            "held #4 held waiting for 30 s with no traffic due 1 min ago max_wait ends in 59 min",
+            "held #4 held needs 30 s without traffic due 1 min ago 59 min of max_wait left",
             "paused #3 paused in 59 min",
             "sooner #2 Earlier: offline waiting in 15 s completed 10 s ago took 0 ms 2 runs 1 failure",
             "later #1 waiting in 1 h 59 min",
