@@ -252,7 +252,7 @@ impl Scheduler {
     #[must_use]
     pub fn stats(&self) -> Stats {
         let Engine { activity, pacing, .. } = &*self.engine;
-        let (time_paused, throttle) = (pacing.total_paused(), pacing.throttle());
+        let (time_paused, throttle) = pacing.paused_and_throttle();
         let spawner_threads = pacing.spawner.threads();
         let state = self.engine.lock();
         Stats {

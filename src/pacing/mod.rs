@@ -84,13 +84,10 @@ impl Pacing {
         }
     }
 
-    pub(crate) fn total_paused(&self) -> Duration {
-        self.state.lock().controller.total_paused(self.env.clock.now())
-    }
-
-    /// The smallest share of the throttles in force.
-    pub(crate) fn throttle(&self) -> Option<f64> {
-        self.state.lock().controller.throttle()
+    /// The time spent giving way so far, and the smallest share of the throttles in force.
+    pub(crate) fn paused_and_throttle(&self) -> (Duration, Option<f64>) {
+        let controller = &self.state.lock().controller;
+        (controller.total_paused(self.env.clock.now()), controller.throttle())
     }
 
     /// Notes from when a task is due that no worker is free for.

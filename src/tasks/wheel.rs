@@ -123,8 +123,8 @@ impl Wheel {
 
     /// The timers that are next to run, if they have all been sorted.
     pub(super) fn upcoming(&self) -> impl Iterator<Item = Key> {
-        let count = if self.opening.is_empty() { BATCH } else { 0 };
-        self.sorted.batch().iter().take(count).map(|timer| timer.key)
+        let timers = if self.opening.is_empty() { self.sorted.batch() } else { &[] };
+        timers.iter().map(|timer| timer.key)
     }
 
     /// Moves the cursor into the first bucket, if that is due.
