@@ -229,6 +229,9 @@ impl<'a, Runs> TaskBuilder<'a, Runs> {
 
     /// Skips a run that has not started within `limit` of its slot, whatever held it. Retries and
     /// [`run_now`](TaskHandle::run_now) are exempt.
+    ///
+    /// On the real clock, a run that was free to start in time still starts if its worker wakes up to 100 ms past the
+    /// limit. So a limit of zero means "if nothing holds it", on a busy machine too.
     pub fn skip_if_late(self, limit: impl Into<Option<Duration>>) -> Self {
         self.set(limit.into(), |rare| &mut rare.options.skip_if_late)
     }
@@ -309,6 +312,7 @@ fn resolve(
     options.catches_up = repeat.catch_up.is_some();
     // It must not reach as far as the next slot.
     options.tolerance = engine.env.clock.tolerance().min(repeat.every.unwrap_or(Duration::MAX) / 2);
+    options.forgives_wake_up = !engine.env.clock.is_manual();
     let (cadence, first) = repeat.resolve(start, now)?;
     options.check(&cadence, first, now)?;
     // `Rng::new` would draw on the application's generator, and so shift its sequence.

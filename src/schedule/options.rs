@@ -77,8 +77,11 @@ pub(crate) struct TaskOptions {
     pub(crate) timeout: Option<Duration>,
     pub(crate) catches_up: bool,
     /// A time that is this much after `until` or `skip_if_late` counts as on it. The real clock moves on
-    /// between the user's reading of it and ours, and no worker wakes on the instant.
+    /// between the user's reading of it and ours.
     pub(crate) tolerance: Duration,
+    /// `skip_if_late` allows for a worker that wakes late. On a manual clock only a `jump` makes one late, and
+    /// that is a stall which the test has asked for.
+    pub(crate) forgives_wake_up: bool,
 }
 
 impl Start {

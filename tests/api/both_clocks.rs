@@ -107,6 +107,17 @@ fn a_run_that_nothing_holds_is_not_late() {
 }
 
 #[test]
+fn a_run_that_something_held_is_late_however_briefly() {
+    assert_on_both(0, Outcome::Skipped, |stage| {
+        stage.task().lane("db").spawn(|ctx| Ok(ctx.sleep(2 * UNIT)?))?;
+        stage.task().after(UNIT).lane("db").skip_if_late(ZERO).spawn(stage.quick())
+    });
+    assert_on_both(0, Outcome::Skipped, |stage| {
+        stage.task().at(stage.wall_in(0) - UNIT).skip_if_late(ZERO).spawn(stage.quick())
+    });
+}
+
+#[test]
 fn timeouts_retries_and_deferrals_come_out_the_same() {
     let timed_out = Outcome::Failed("timed out after 40ms: cancelled".into());
     assert_on_both(2, timed_out, |stage| {

@@ -185,6 +185,14 @@ fn lateness_counts_from_the_latest_slot_and_skips_do_not_count_as_runs() {
 }
 
 #[test]
+fn the_shortest_jump_of_a_manual_clock_makes_a_run_late() {
+    let rig = Rig::new();
+    let task = rig.task("a").after(secs(1)).skip_if_late(ZERO).spawn(rig.quick()).unwrap();
+    rig.clock.jump(secs(1) + TICK);
+    assert_eq!(outcome(&task), Some(Outcome::Skipped));
+}
+
+#[test]
 fn lateness_counts_from_the_jittered_slot() {
     let rig = Rig::new();
     let series = rig.task("a").every(secs(10)).jitter(secs(9)).skip_if_late(ZERO);

@@ -10,8 +10,7 @@ use crate::schedule::requirements::{
 use crate::types::info::StartReason;
 use crate::util::time::{Moment, Now, TICK, Time};
 
-/// How long after `until` a run can start whose time had come by then, and that nothing but its worker's
-/// wake-up has delayed.
+/// How long past `until` or `skip_if_late` a run can start that nothing but its worker's wake-up has delayed.
 const LATE_WAKE_UP: Duration = Duration::from_millis(100);
 
 impl Plan {
@@ -22,7 +21,7 @@ impl Plan {
         if !self.options.allows(ready_at, now) || now.wall > self.options.end() + LATE_WAKE_UP {
             return Eligibility::Expired;
         }
-        let Some(late_at) = self.late_at(now) else {
+        let Some(late_at) = self.late_at(ready_at, now) else {
             return Eligibility::Late;
         };
         let idle_wait = self.idle_wait(since, now.mono);
@@ -75,7 +74,7 @@ impl Plan {
     }
 
     /// When the due run becomes too late to start, or `None` if it already is.
-    fn late_at(&mut self, now: Now) -> Option<RecheckAt> {
+    fn late_at(&mut self, ready_at: Moment, now: Now) -> Option<RecheckAt> {
         let exempt = self.is_by_run_now() || self.retry_at.is_some();
         let (Some(limit), Some(slot), false) = (self.options.skip_if_late, self.slot, exempt)
         else {
@@ -91,6 +90,66 @@ impl Plan {
         let late_at = extra_run.unwrap_or(slot) + allowed + TICK;
         // A step of the wall clock can make the slot late before the extra run is.
         let recheck = RecheckAt::NEVER.or_at(late_at).or_at(slot + allowed + TICK);
-        now.since(late_at).is_none().then_some(recheck)
+        now.since(late_at + self.forgiven_delay(ready_at, now)).is_none().then_some(recheck)
+    }
+
+    /// How much of a run's lateness is put down to its worker's wake-up.
+    fn forgiven_delay(&self, ready_at: Moment, now: Now) -> Duration {
+        if !self.options.forgives_wake_up {
+            return Duration::ZERO;
+        }
+        let ready_at = now.mono_of(ready_at).max(self.waiting_since);
+        now.mono.since(ready_at).min(LATE_WAKE_UP)
+    }
+}
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use support::{ms, secs};
+
+    use super::*;
+    use crate::schedule::options::TaskOptions;
+    use crate::schedule::repeat::Cadence;
+    use crate::util::time::Wall;
+
+    fn at(time: Duration) -> Now {
+        Now { mono: Time::ZERO + time, wall: Wall::new(UNIX_EPOCH + time) }
+    }
+
+    /// As on the real clock: due at each second, and late after 10 ms.
+    fn strict_series(added: Duration) -> Plan {
+        let options = TaskOptions {
+            skip_if_late: Some(ms(10)),
+            forgives_wake_up: true,
+            ..TaskOptions::default()
+        };
+        let (first, rng) = (Moment::Mono(at(secs(1)).mono), fastrand::Rng::with_seed(0));
+        Plan::new(options, Cadence::FixedRate(secs(1)), first, at(added), rng)
+    }
+
+    fn is_late(plan: &mut Plan, ready_at: Duration, now: Duration) -> bool {
+        let ready_at = at(ready_at).mono;
+        plan.eligibility(ready_at, Moment::Mono(ready_at), at(now)) == Eligibility::Late
+    }
+
+    #[test]
+    fn a_late_wake_up_is_forgiven_for_100_ms_if_the_run_was_ready_in_time() {
+        let judge = |ready_at, now| is_late(&mut strict_series(ms(0)), ms(ready_at), ms(now));
+        assert!(!judge(1000, 1110));
+        assert!(judge(1000, 1111));
+        assert!(!judge(1010, 1050));
+        assert!(judge(1011, 1050));
+    }
+
+    #[test]
+    fn a_run_is_not_ready_before_its_task_is_added_or_while_the_run_before_it_lasts() {
+        assert!(is_late(&mut strict_series(ms(1050)), secs(1), ms(1050)));
+
+        let mut plan = strict_series(ms(0));
+        plan.start(at(secs(1)).mono, at(secs(1)));
+        plan.finish(false, at(ms(2050)));
+        assert!(is_late(&mut plan, secs(2), ms(2050)));
     }
 }

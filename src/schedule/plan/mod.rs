@@ -91,6 +91,8 @@ pub(crate) struct Plan {
     deferrals: u32,
     /// Set if `max_wait` counts from before the next run comes due.
     owed_since: Option<Time>,
+    /// When the task was added, or its last try ended. A slot that had come by then could not start sooner.
+    waiting_since: Time,
     started: Started,
     /// The try in progress, or the last one, from 1.
     attempt: u32,
@@ -108,7 +110,7 @@ impl Plan {
         now: Now,
         rng: Rng,
     ) -> Self {
-        let mut plan = Self { options, cadence, rng, ..Self::plain(None) };
+        let mut plan = Self { options, cadence, rng, waiting_since: now.mono, ..Self::plain(None) };
         plan.set_slot(Some(first), now);
         plan.add_trigger(now.mono, now);
         plan
@@ -131,6 +133,7 @@ impl Plan {
             deferred_until: None,
             deferrals: 0,
             owed_since: None,
+            waiting_since: Time::ZERO,
             started: Started::default(),
             attempt: 1,
             runs: 0,
@@ -248,7 +251,7 @@ impl Plan {
 
     /// The try in progress has ended.
     pub(crate) fn finish(&mut self, failed: bool, now: Now) {
-        self.deferrals = 0;
+        (self.deferrals, self.waiting_since) = (0, now.mono);
         self.retry_at = if failed { self.next_retry(now) } else { None };
         if self.retry_at.is_some() || self.is_on_last_run() {
             return;
