@@ -25,6 +25,8 @@ mod probe;
 mod quiet;
 #[cfg(all(test, not(offpeak_loom)))]
 mod simulation;
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests;
 mod throttles;
 mod turns;
 mod usage;

@@ -1,0 +1,203 @@
+//! What one thread is told at its checkpoints.
+
+use std::time::Duration;
+
+use support::{ms, secs, us};
+
+use super::{A, B, OLD, Readings, ZERO, at, quarter_share};
+use crate::load::Snapshot;
+use crate::pacing::controller::{Caller, Controller, Decision, Permit, ThrottleKey, Wake};
+use crate::util::time::{TICK, Time};
+
+struct Rig {
+    controller: Controller,
+    readings: Readings,
+    load: Snapshot,
+    step_start: Option<Time>,
+}
+
+impl Rig {
+    fn new() -> Self {
+        Self {
+            controller: Controller::new(quarter_share()),
+            readings: Readings::default(),
+            load: Snapshot::default(),
+            step_start: None,
+        }
+    }
+
+    fn with_old_request() -> Self {
+        Self { load: Snapshot { old: Some(OLD), ..Snapshot::default() }, ..Self::new() }
+    }
+
+    fn pass(&mut self, time: Duration) {
+        self.readings.now = self.readings.now + time;
+        self.controller.observe(self.readings.now, self.load, false);
+    }
+
+    /// The controller learns of it at the next [`pass`](Self::pass).
+    fn end_request(&mut self, after: Duration, length: Duration) {
+        self.load.generation = self.load.generation.after(1);
+        (self.load.last_end, self.load.last_length) = (Some(self.readings.now + after), length);
+    }
+
+    fn checkpoint_after(&mut self, time: Duration) -> Decision {
+        self.pass(time);
+        let caller = Caller { step_start: self.step_start.take(), ..A };
+        let decision = self.controller.checkpoint(caller, &mut self.readings);
+        self.step_start = matches!(decision, Decision::Go(_)).then_some(self.readings.now);
+        decision
+    }
+
+    /// For how long a checkpoint after `time` is told to pause. Its yield takes no time.
+    fn pause_after(&mut self, time: Duration) -> Duration {
+        match self.checkpoint_after(time) {
+            Decision::Go(_) => ZERO,
+            Decision::Yield => self.pause_after(ZERO),
+            Decision::Pause(wake) => wake.at.since(self.readings.now),
+        }
+    }
+
+    fn peek_after(&mut self, time: Duration) -> Decision {
+        self.pass(time);
+        self.controller.peek(A, &mut self.readings)
+    }
+
+    fn countdown(&self) -> Duration {
+        self.controller.turns.account.countdown()
+    }
+}
+
+fn go(until: Duration) -> Decision {
+    Decision::Go(Permit { until: at(until), is_turn: false })
+}
+
+#[test]
+fn a_permit_ends_at_its_time_and_unless_it_is_a_turn_when_the_load_changes() {
+    let holds = |is_turn, now, is_unchanged| {
+        Permit { until: at(ms(1)), is_turn }.holds(at(now), || is_unchanged)
+    };
+    assert_eq!([holds(false, ZERO, true), holds(true, ZERO, false)], [true; 2]);
+    assert_eq!([holds(false, ZERO, false), holds(true, ms(1), true)], [false; 2]);
+}
+
+#[test]
+fn a_sleeper_is_woken_only_for_an_earlier_time_or_to_listen_for_the_end_of_a_request() {
+    let wake = |time, on_request_end| Wake { at: at(ms(time)), on_request_end };
+    assert!(wake(1, false).is_sooner_than(wake(2, true)));
+    assert!(wake(3, true).is_sooner_than(wake(2, false)));
+    assert!(!wake(2, false).is_sooner_than(wake(2, false)));
+    assert!(!wake(3, true).is_sooner_than(wake(2, true)));
+}
+
+#[test]
+fn a_checkpoint_yields_before_it_goes_on_but_at_most_every_50_us_and_not_after_finish() {
+    let mut rig = Rig::new();
+    let decisions = [0, 0, 49, 1, 0].map(|time| rig.checkpoint_after(us(time)));
+    assert_eq!(decisions, [Decision::Yield, go(us(50)), go(us(99)), Decision::Yield, go(us(100))]);
+    rig.controller.stop_pacing();
+    assert_eq!(rig.checkpoint_after(us(50)), go(us(150)));
+}
+
+#[test]
+fn a_yield_that_takes_long_puts_off_the_next() {
+    let mut rig = Rig::new();
+    let yields = [0, 1, 5, 1].map(|time| rig.checkpoint_after(ms(time)) == Decision::Yield);
+    assert_eq!(yields, [true, false, false, true]);
+}
+
+#[test]
+fn a_yield_holds_work_back_only_if_a_request_takes_the_core() {
+    for (is_taken, countdown) in [(true, ms(999)), (false, secs(1))] {
+        let mut rig = Rig::new();
+        rig.checkpoint_after(ZERO);
+        if is_taken {
+            rig.end_request(ms(1), ms(1));
+        }
+        rig.pass(ms(1));
+        assert_eq!(rig.countdown(), countdown);
+    }
+}
+
+#[test]
+fn a_slow_request_in_mid_step_is_followed_by_quiet_however_often_the_last_one_was_seen() {
+    let mut rig = Rig::new();
+    rig.pause_after(ZERO);
+    for _ in 0..2 {
+        rig.end_request(ms(2), ms(2));
+        assert_eq!(rig.pause_after(ms(5)), ms(7));
+        (0..20).for_each(|_| rig.pass(ZERO));
+        assert_eq!(rig.pause_after(ms(7)), ZERO);
+    }
+}
+
+#[test]
+fn a_quick_one_at_the_end_of_a_step_is_too_unless_most_have_been_served_in_mid_step() {
+    for (in_mid_step, pause) in [(5, ms(10)), (6, ZERO)] {
+        let mut rig = Rig::new();
+        rig.pause_after(ZERO);
+        for _ in 0..in_mid_step {
+            rig.end_request(ms(2), us(100));
+            assert_eq!(rig.pause_after(ms(5)), ZERO);
+        }
+        rig.end_request(ms(5), us(100));
+        assert_eq!(rig.pause_after(ms(5)), pause);
+    }
+}
+
+#[test]
+fn an_alarm_can_prove_true_when_the_only_thread_is_paused() {
+    let mut rig = Rig::with_old_request();
+    assert_eq!([ZERO, ms(10)].map(|time| rig.pause_after(time)), [ms(10), ZERO]);
+    let pauses = [(5, 5), (10, 10), (10, 0), (5, 5)].map(|(time, other_cpu)| {
+        rig.readings.process.other_cpu += ms(other_cpu);
+        rig.pause_after(ms(time))
+    });
+    assert_eq!(pauses, [10, 10, 0, 10].map(ms));
+}
+
+#[test]
+fn a_thread_that_only_peeks_gets_its_turn_once_it_has_paused_for_as_long_as_a_probe() {
+    let mut rig = Rig::new();
+    rig.load.has_young = true;
+    rig.controller.turns.account.count_down(secs(1));
+    let goes = [ZERO, us(300) - TICK, TICK].map(|time| rig.peek_after(time));
+    assert_eq!(goes.map(|decision| matches!(decision, Decision::Go(_))), [false, false, true]);
+}
+
+#[test]
+fn a_throttled_turn_lasts_2_ms() {
+    let mut rig = Rig::new();
+    rig.controller.add_throttle(ThrottleKey::new(0.5, 0));
+    assert_eq!([ZERO, ms(2) - TICK, TICK].map(|time| rig.pause_after(time)), [ZERO, ZERO, ms(2)]);
+}
+
+#[test]
+fn a_time_with_no_work_puts_off_the_minimum_share_unless_there_is_a_throttle() {
+    for (is_throttled, countdown) in [(false, ms(530)), (true, ms(500))] {
+        let mut rig = Rig::new();
+        if is_throttled {
+            rig.controller.add_throttle(ThrottleKey::new(0.5, 0));
+        }
+        rig.controller.turns.account.count_down(ms(500));
+        rig.controller.suspend(A.thread, &mut rig.readings);
+        rig.pass(ms(10));
+        assert_eq!(rig.countdown(), countdown);
+    }
+}
+
+#[test]
+fn the_charges_of_a_task_go_with_it() {
+    let mut rig = Rig::new();
+    rig.controller.add_throttle(ThrottleKey::new(0.5, 0));
+    rig.pause_after(ZERO);
+    rig.pause_after(ms(10));
+    rig.pause_after(ms(10));
+    rig.pass(ms(10));
+    rig.controller.remove_thread(A.thread, &mut rig.readings);
+    rig.controller.remove_task(A.task);
+
+    let turns = &mut rig.controller.turns;
+    [A, B].iter().for_each(|caller| turns.enqueue(caller.thread, caller.task));
+    assert_eq!(turns.first(), Some(A.thread));
+}
