@@ -6,13 +6,14 @@ use support::{ms, secs, us};
 
 use super::{A, B, OLD, Readings, ZERO, at, quarter_share};
 use crate::load::Snapshot;
-use crate::pacing::controller::{Caller, Controller, Decision, Permit, ThrottleKey, Wake};
+use crate::pacing::controller::{Caller, Controller, Decision, Permit, Policy, ThrottleKey, Wake};
 use crate::util::time::{TICK, Time};
 
 struct Rig {
     controller: Controller,
     readings: Readings,
     load: Snapshot,
+    has_backlog: bool,
     step_start: Option<Time>,
 }
 
@@ -22,17 +23,23 @@ impl Rig {
             controller: Controller::new(quarter_share()),
             readings: Readings::default(),
             load: Snapshot::default(),
+            has_backlog: false,
             step_start: None,
         }
     }
 
-    fn with_old_request() -> Self {
-        Self { load: Snapshot { old: Some(OLD), ..Snapshot::default() }, ..Self::new() }
+    /// The first probe has found an old request waiting, and both threads are in steps.
+    fn beside_old_request() -> Self {
+        let mut rig = Self::new();
+        rig.load.old = Some(OLD);
+        assert_eq!([ZERO, ms(10)].map(|time| rig.pause_after(time)), [ms(10), ZERO]);
+        rig.other_checkpoint_after(ZERO);
+        rig
     }
 
     fn pass(&mut self, time: Duration) {
         self.readings.now = self.readings.now + time;
-        self.controller.observe(self.readings.now, self.load, false);
+        self.controller.observe(self.readings.now, self.load, self.has_backlog);
     }
 
     /// The controller learns of it at the next [`pass`](Self::pass).
@@ -56,6 +63,12 @@ impl Rig {
             Decision::Yield => self.pause_after(ZERO),
             Decision::Pause(wake) => wake.at.since(self.readings.now),
         }
+    }
+
+    /// A checkpoint of another thread.
+    fn other_checkpoint_after(&mut self, time: Duration) {
+        self.pass(time);
+        while self.controller.checkpoint(B, &mut self.readings) == Decision::Yield {}
     }
 
     fn peek_after(&mut self, time: Duration) -> Decision {
@@ -146,14 +159,75 @@ fn a_quick_one_at_the_end_of_a_step_is_too_unless_most_have_been_served_in_mid_s
 }
 
 #[test]
-fn an_alarm_can_prove_true_when_the_only_thread_is_paused() {
-    let mut rig = Rig::with_old_request();
-    assert_eq!([ZERO, ms(10)].map(|time| rig.pause_after(time)), [ms(10), ZERO]);
-    let pauses = [(5, 5), (10, 10), (10, 0), (5, 5)].map(|(time, other_cpu)| {
-        rig.readings.process.other_cpu += ms(other_cpu);
-        rig.pause_after(ms(time))
-    });
-    assert_eq!(pauses, [10, 10, 0, 10].map(ms));
+fn the_time_that_requests_took_of_one_step_is_not_taken_off_the_next() {
+    let mut rig = Rig::new();
+    rig.pause_after(ZERO);
+    for step in [us(400), us(800), us(800)] {
+        rig.end_request(us(100), ZERO);
+        assert_eq!(rig.pause_after(step), ZERO);
+    }
+    rig.end_request(us(800), ZERO);
+    assert_eq!(rig.pause_after(us(800)), 10 * us(700));
+}
+
+#[test]
+fn an_alarm_can_prove_true_only_if_no_other_thread_is_in_a_step() {
+    let pause_at_next_alarm = |other: fn(&mut Rig)| {
+        let mut rig = Rig::beside_old_request();
+        other(&mut rig);
+        let [.., last] = [(5, 5), (10, 10), (10, 0), (5, 5)].map(|(time, other_cpu)| {
+            rig.readings.process.other_cpu += ms(other_cpu);
+            rig.pause_after(ms(time))
+        });
+        last
+    };
+    assert_eq!(pause_at_next_alarm(|_| {}), us(300));
+    assert_eq!(pause_at_next_alarm(|rig| rig.controller.await_task(B.thread)), ms(10));
+    assert_eq!(
+        pause_at_next_alarm(|rig| rig.controller.suspend(B.thread, &mut rig.readings)),
+        ms(10)
+    );
+}
+
+#[test]
+fn a_thread_that_was_in_a_step_during_a_probe_makes_up_the_pause_after_6_ms() {
+    let after_probe = || {
+        let mut rig = Rig::beside_old_request();
+        [ms(5), us(300)].into_iter().for_each(|time| rig.other_checkpoint_after(time));
+        rig
+    };
+    assert_eq!(after_probe().pause_after(us(699)), ZERO);
+    let mut rig = after_probe();
+    assert_eq!([700, 299, 1].map(|time| rig.pause_after(us(time))), [300, 1, 0].map(us));
+
+    let mut rig = after_probe();
+    let peeks = [700, 300].map(|time| matches!(rig.peek_after(us(time)), Decision::Pause(_)));
+    assert_eq!(peeks, [true, false]);
+}
+
+#[test]
+fn an_owed_turn_lasts_2_ms() {
+    let mut rig = Rig::new();
+    rig.load.has_young = true;
+    rig.controller.turns.account.count_down(secs(1));
+    let goes = [ZERO, ms(2) - TICK, TICK].map(|time| rig.pause_after(time).is_zero());
+    assert_eq!(goes, [true, true, false]);
+}
+
+#[test]
+fn waits_for_quiet_end_after_100_ms_only_while_due_tasks_have_no_worker() {
+    for (has_backlog, resume_after, pause) in
+        [(true, None, ZERO), (false, None, ms(10)), (true, Some(ms(10)), ms(10))]
+    {
+        let controller = Controller::new(Policy { resume_after, ..quarter_share() });
+        let mut rig = Rig { controller, has_backlog, ..Rig::new() };
+        rig.pause_after(ZERO);
+        let pauses = [ms(5); 21].map(|time| {
+            rig.end_request(time, ZERO);
+            rig.pause_after(time)
+        });
+        assert_eq!(pauses[19..], [ms(10), pause]);
+    }
 }
 
 #[test]

@@ -133,6 +133,32 @@ fn a_new_task_goes_behind_those_that_waited_and_before_one_that_has_just_run() {
 }
 
 #[test]
+fn a_new_task_is_not_owed_the_time_before_it_came() {
+    let mut rig = Rig::new();
+    rig.turn(A, [ms(12), ZERO, ZERO]);
+    assert_eq!(rig.order(&[A, B]), threads([A, B]));
+}
+
+#[test]
+fn a_turn_that_is_due_goes_only_to_the_first_in_the_queue() {
+    let mut rig = Rig::new();
+    rig.turns.enqueue(B.thread, B.task);
+    rig.skip_countdown();
+    assert_eq!([A, B].map(|caller| rig.try_start(caller)), [None, Some(TurnKind::Owed)]);
+}
+
+#[test]
+fn a_turn_lasts_from_the_reading_of_the_meter_unless_it_is_cut_short() {
+    let mut rig = Rig::new();
+    rig.skip_countdown();
+    rig.pass(ms(3));
+    rig.turns.try_start(A, true, at(ZERO), &mut rig.readings);
+    assert_eq!(rig.turns.until(A.thread, TurnKind::Owed), Some(at(ms(5))));
+    rig.turns.cut_short(at(ms(4)));
+    assert_eq!(rig.turns.until(A.thread, TurnKind::Owed), Some(at(ms(4))));
+}
+
+#[test]
 fn a_thread_loses_its_place_when_another_of_its_task_is_charged() {
     let (mut rig, sibling) = (Rig::new(), Caller { task: A.task, ..B });
     rig.start(A);
