@@ -206,6 +206,14 @@ fn a_thread_that_was_in_a_step_during_a_probe_makes_up_the_pause_after_6_ms() {
 }
 
 #[test]
+fn a_thread_that_peeks_is_told_to_pause_when_a_probe_is_due() {
+    for (time, is_told) in [(ms(5) - TICK, false), (ms(5), true)] {
+        let decision = Rig::beside_old_request().peek_after(time);
+        assert_eq!(matches!(decision, Decision::Pause(_)), is_told);
+    }
+}
+
+#[test]
 fn an_owed_turn_lasts_2_ms() {
     let mut rig = Rig::new();
     rig.load.has_young = true;
