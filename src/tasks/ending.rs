@@ -192,7 +192,7 @@ impl TaskStore {
         task.phase = Phase::Ended(outcome);
         if let Some(extra) = &mut task.extra {
             (extra.plan, extra.own_token, extra.try_watch) = (None, None, None);
-            extra.merge_trigger = None;
+            extra.consolidation_trigger = None;
             extra.retire_control();
             self.own_threads -= usize::from(extra.own_thread.is_some());
         }

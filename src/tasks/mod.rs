@@ -15,13 +15,13 @@
 //! 4. No method takes time in proportion to the number of tasks. Larger jobs are done in steps, and the
 //!    maps are B-trees, which grow and shrink a node at a time.
 
+mod consolidation;
 mod dispatch;
 mod ending;
 mod groups;
 mod held;
 mod job;
 mod keys;
-mod merge_trigger;
 mod notice;
 mod outlook;
 mod rechecks;
@@ -41,6 +41,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
+use consolidation::ConsolidationTrigger;
 pub(crate) use dispatch::{Choice, Claim, Poll, Work};
 pub(crate) use ending::{Teardown, TryEnd, TryResult};
 pub(crate) use groups::GroupKey;
@@ -48,7 +49,6 @@ use groups::{Groups, SweepGroup};
 use held::HeldRuns;
 use job::Jobs;
 pub(crate) use job::{CallOnce, CallRepeatedly, Job, NewJob, Returned};
-use merge_trigger::MergeTrigger;
 pub(crate) use notice::{Notice, NoticeKind};
 pub(crate) use outlook::Outlook;
 use rechecks::Rechecks;
@@ -191,8 +191,8 @@ impl TaskStore {
         if task.is_unique() {
             self.uniques.insert(&task.name, id);
         }
-        if let Some(trigger) = MergeTrigger::for_task(id.serial) {
-            task.extra().merge_trigger = Some(trigger);
+        if let Some(trigger) = ConsolidationTrigger::for_task(id.serial) {
+            task.extra().consolidation_trigger = Some(trigger);
         }
         self.table.insert(task);
         self.stats.added += 1;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::consolidation::ConsolidationTrigger;
 use super::groups::Membership;
 use super::job::JobKey;
-use super::merge_trigger::MergeTrigger;
 use super::sorted::Timer;
 use super::wheel::Timers;
 use crate::cancel::{CancelToken, Control, Watch};
@@ -58,7 +58,7 @@ pub(super) struct Extra {
     pub(super) history: History,
     /// For a task from `schedule`, what its thread waits for.
     pub(super) own_thread: Option<IdleWait>,
-    pub(super) merge_trigger: Option<MergeTrigger>,
+    pub(super) consolidation_trigger: Option<ConsolidationTrigger>,
     /// These two are made when a run first asks for them. The control has the same token, or with a `timeout`
     /// a child of it.
     pub(super) own_token: Option<CancelToken>,

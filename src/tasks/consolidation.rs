@@ -12,11 +12,11 @@ const SIZE: usize = 64 * 1024;
 const TASKS_PER_TRIGGER: u64 = 8191;
 
 /// It is allocated by the thread that adds its task, and so in the same arena as the task's small blocks.
-pub(super) struct MergeTrigger {
+pub(super) struct ConsolidationTrigger {
     _block: Vec<u8>,
 }
 
-impl MergeTrigger {
+impl ConsolidationTrigger {
     /// For the task with this running number.
     #[inline]
     pub(super) fn for_task(serial: u64) -> Option<Self> {
