@@ -142,7 +142,7 @@ fn a_panic_a_cancel_or_stop_wins_whichever_comes_first() {
 
 #[test]
 fn repeated_zero_delays_do_not_spin() {
-    for delay in [ZERO, Duration::from_micros(1)] {
+    for (delay, starts) in [(ZERO, 17), (Duration::from_micros(1), 17), (ms(1), 1001)] {
         let rig = Rig::new();
         let always = rig.job(move |ctx, _| {
             ctx.defer(delay);
@@ -150,7 +150,7 @@ fn repeated_zero_delays_do_not_spin() {
         });
         rig.task("a").every(None).spawn(always).unwrap();
         rig.advance(1);
-        assert_eq!(rig.starts().len(), 17);
+        assert_eq!(rig.starts().len(), starts);
     }
 }
 

@@ -157,7 +157,7 @@ fn a_refused_trigger_leaves_the_old_task_alone() {
 
 #[test]
 fn a_run_that_stops_its_series_does_not_lose_a_trigger_from_before_or_after() {
-    for stops_after in [0, 3] {
+    for (stops_after, triggers) in [(0, 1), (3, 1), (0, 2), (3, 2)] {
         let rig = Rig::new();
         let trigger = || {
             let drain = rig.job(move |ctx, _| {
@@ -168,7 +168,7 @@ fn a_run_that_stops_its_series_does_not_lose_a_trigger_from_before_or_after() {
             rig.task("x").unique(Keep).every(secs(10)).spawn(drain).unwrap()
         };
         trigger();
-        for _ in 0..2 {
+        for _ in 0..triggers {
             rig.advance(if rig.starts().is_empty() { 11 } else { 3 });
             trigger();
         }
