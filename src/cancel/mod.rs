@@ -237,3 +237,38 @@ impl Drop for Node {
         self.family.tree.lock().remove(self.brackets);
     }
 }
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use super::*;
+
+    /// A later number would show it as not cancelled until that number is published.
+    #[test]
+    fn a_token_keeps_the_mark_of_the_first_cancel_that_reached_it() {
+        let root = CancelToken::new();
+        let child = root.child();
+        child.cancel();
+        root.cancel();
+        assert_eq!([child, root].map(|token| token.0.mark.load(Relaxed)), [1, 2]);
+    }
+
+    #[test]
+    fn a_dropped_token_leaves_nothing_in_its_family() {
+        let root = CancelToken::new();
+        let mark = Arc::downgrade(&root.child().0.mark);
+        assert!(mark.upgrade().is_none());
+    }
+
+    #[test]
+    fn a_cancel_can_leave_its_callbacks_for_later() {
+        let (token, other, mut callbacks) =
+            (CancelToken::new(), CancelToken::new(), Callbacks::default());
+        let in_callback = other.clone();
+        let _guard = token.on_cancel(move || in_callback.cancel());
+        assert!(callbacks.is_empty());
+        token.cancel_without_callbacks(&mut callbacks);
+        assert!(token.is_cancelled() && !other.is_cancelled() && !callbacks.is_empty());
+        callbacks.run();
+        assert!(other.is_cancelled());
+    }
+}

@@ -141,9 +141,22 @@ fn requests_are_timed_only_on_demand_and_only_while_that_is_cheap() {
     assert_eq!(time_one(ms(1)), (ms(0), ms(0)));
     rig.activity.set_timed(true);
     assert_eq!(time_one(ms(2)), (ms(2), ms(2)));
-    assert_eq!(time_one(ms(3)), (ms(3), ms(5)));
+    assert_eq!(time_one(us(2)), (us(2), us(2002)));
+    assert_eq!(time_one(us(2998)), (us(2998), ms(5)));
     assert_eq!(time_one(us(1)), (us(1), us(5001)));
     assert_eq!(time_one(ms(4)).1, us(5001));
+}
+
+#[test]
+fn a_request_that_is_dated_counts_until_then_and_has_no_length() {
+    let rig = Rig::new(PATIENCE);
+    rig.activity.set_timed(true);
+    let request = rig.request(Kind::Full);
+    rig.snapshot_after(ms(7));
+    rig.clock.jump(ms(5));
+    drop(request);
+    let Snapshot { undated_time, last_length, .. } = rig.snapshot_after(ms(1));
+    assert_eq!((undated_time, last_length), (ms(7), Duration::ZERO));
 }
 
 #[test]

@@ -106,3 +106,22 @@ impl Drop for Place<'_> {
         }
     }
 }
+
+#[cfg(all(test, not(offpeak_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_is_woken_and_only_one_that_leaves_the_front_wakes_the_next() {
+        let (queue, events) = (IdleQueue::default(), [(); 4].map(|()| EventCount::default()));
+        let [first, second, _third, _fourth] = events.each_ref().map(|event| queue.join(event));
+        let listeners = events.each_ref().map(EventCount::listen);
+        let notified = || listeners.each_ref().map(|listener| listener.is_notified());
+        drop(second);
+        assert_eq!(notified(), [false; 4]);
+        queue.notify_first();
+        assert_eq!(notified(), [true, false, false, false]);
+        drop(first);
+        assert_eq!(notified(), [true, false, true, false]);
+    }
+}

@@ -154,7 +154,9 @@ mod tests {
         assert_eq!((dated.epoch(), dated.generation()), (Epoch(0), last.generation()));
         let ended = dated.after_dated_end(true);
         assert_eq!(ended, Word(0));
+        assert_eq!([last, dated, ended].map(Word::has_dated), [false, true, false]);
         assert_eq!(ended.generation().since(last.generation()), 1);
+        assert_eq!(last.generation().after(5).since(ended.generation()), 4);
         assert_eq!(last.generation().after(1), ended.generation());
     }
 }

@@ -200,6 +200,25 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn a_value_that_comes_and_goes_keeps_its_few_slots() {
+        let mut table = Table::default();
+        let key = table.insert(0);
+        table.discard(key);
+        assert_eq!(table.get(key), None);
+        assert!((1..PAGE).contains(&table.spare.capacity()));
+    }
+
+    #[test]
+    fn a_table_that_has_shrunk_fills_its_gaps_and_forgets_the_pages_that_it_has_lost() {
+        let mut table = Table::default();
+        let keys = Vec::from_iter((0..100 * PAGE).map(|value| table.insert(value)));
+        table.discard(keys[7]);
+        keys[2 * PAGE..].iter().for_each(|&key| table.discard(key));
+        assert_eq!(table.with_room.len(), 1);
+        assert_eq!(table.insert(0), keys[7]);
+    }
+
     proptest! {
         #![proptest_config(support::seeded())]
 
@@ -226,6 +245,7 @@ mod tests {
                 let allocated = table.pages.iter().filter(|page| page.slots.capacity() > 0);
                 prop_assert_eq!(allocated.count(), in_use.len());
                 prop_assert_eq!(table.pages.len(), in_use.last().map_or(0, |last| last + 1));
+                prop_assert_eq!(table.chunk(table.pages.len()), None);
             }
         }
     }

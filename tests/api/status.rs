@@ -22,6 +22,8 @@ fn rows(rig: &Rig) -> Vec<String> {
 fn the_header_says_what_the_server_is_doing() {
     let rig = Rig::new();
     let header = || text(section(&rig.scheduler.status_html(), "header"));
+    rig.advance(10);
+    drop(rig.scheduler.request());
     rig.advance(90);
     drop(rig.scheduler.throttle(0.0));
     assert_eq!(header(), "Background work quiet No traffic for 1 min 30 s.");
