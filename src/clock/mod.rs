@@ -140,10 +140,12 @@ impl Clock {
         Some(timeline.register(Role::External).bind_to_thread())
     }
 
-    /// Tells a manual clock which task to blame if the calling thread never settles.
-    pub(crate) fn now_running(&self, task: &Name) {
+    /// Tells a manual clock that the calling thread is not stuck but begins its next piece of work, and which task
+    /// to blame if that never ends.
+    #[inline]
+    pub(crate) fn now_working(&self, task: Option<&Name>) {
         if let Some(timeline) = self.timeline() {
-            timeline.now_running(task);
+            timeline.now_working(task);
         }
     }
 

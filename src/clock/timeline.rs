@@ -22,7 +22,7 @@ use crate::util::event_count::{Deadline, Listener};
 use crate::util::sync::{AtomicU64, Condvar, Mutex, MutexGuard, thread_local};
 use crate::util::time::Time;
 
-/// How long, in real time, a thread may keep the clock waiting.
+/// How long, in real time, a thread may keep the clock waiting for one piece of work.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 thread_local! {
@@ -112,10 +112,10 @@ impl Timeline {
         registration.map(|(_, key)| key)
     }
 
-    pub(super) fn now_running(&self, task: &Name) {
+    pub(super) fn now_working(&self, task: Option<&Name>) {
         if let Some(key) = self.own_key() {
             let thread = &mut self.participants.lock().threads[key];
-            thread.task = Some(task.clone());
+            thread.task = task.cloned();
             thread.status = Status::awake();
         }
     }
@@ -156,16 +156,17 @@ impl Timeline {
     ) -> Result<(), String> {
         let start = Instant::now();
         loop {
-            let mut threads = participants.threads.iter().map(|(_, thread)| thread);
-            let Some(thread) = threads.find(|thread| match thread.status {
-                Status::Driving => !from_task,
-                ref status => !status.is_settled(),
-            }) else {
+            let unsettled = participants.threads.iter().filter_map(|(_, thread)| {
+                let since = match thread.status {
+                    Status::Awake { since } => since.max(start),
+                    Status::Driving if from_task => return None,
+                    ref status if status.is_settled() => return None,
+                    Status::Driving | Status::Asleep { .. } => Instant::now(),
+                };
+                Some((since, thread))
+            });
+            let Some((since, thread)) = unsettled.min_by_key(|&(since, _)| since) else {
                 return Ok(());
-            };
-            let since = match thread.status {
-                Status::Awake { since } => since.max(start),
-                _ => Instant::now(),
             };
             if since.elapsed() >= PATIENCE {
                 let task = thread.task.as_ref();

@@ -44,7 +44,7 @@ impl Engine {
         let Claim { id, name, job, reason, attempt, timeout, came_due, started } = claim;
         let _inside = Inside::enter(id);
         let outer_run = scope::set_run(Some(id));
-        self.env.clock.now_running(&name);
+        self.env.clock.now_working(Some(&name));
         #[cfg(feature = "tracing")]
         let _span = logging::TrySpan::enter(&name, id, attempt);
         logging::start(&name, reason, attempt, || started.since(came_due));

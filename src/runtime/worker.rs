@@ -25,6 +25,7 @@ fn work(engine: &Arc<Engine>) {
     let mut now = state.now();
     let mut breaks = Breaks::default();
     loop {
+        engine.env.clock.now_working(None);
         let rest = if state.pool.finds_batch(&worker) {
             state.pool.step_back(&worker, now.mono)
         } else {

@@ -91,6 +91,22 @@ fn it_names_a_task_that_blocks_elsewhere() {
 }
 
 #[test]
+fn but_it_waits_for_a_worker_that_blocks_elsewhere_for_as_long_in_many_short_pieces() {
+    let rig = Rig::workers(1);
+    for _ in 0..11 {
+        let slow = on_drop(|| std::thread::sleep(secs(1)));
+        let task = rig.task("a").after(secs(1)).skip_if_late(ZERO);
+        task.spawn(move |_| {
+            drop(slow);
+            Ok(())
+        })
+        .unwrap();
+    }
+    rig.clock.jump(secs(2));
+    assert_eq!(rig.scheduler.stats().skipped, 11);
+}
+
+#[test]
 fn limits_on_waits_are_in_real_time() {
     let rig = Rig::new();
     let (_request, handle) =
