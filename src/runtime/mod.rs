@@ -38,7 +38,7 @@ use crate::load::{Activity, Waiters};
 use crate::pacing::Pacing;
 use crate::tasks::{Conditions, TaskStore};
 use crate::threads::{Joiner, Threads};
-use crate::util::sync::{AtomicUsize, SleepingGuard, SleepingMutex};
+use crate::util::sync::{AtomicUsize, Breaks, SleepingGuard, SleepingMutex};
 use crate::util::table::Key;
 use crate::util::time::Now;
 
@@ -113,7 +113,9 @@ impl Engine {
         self: &Arc<Self>,
         look: impl Fn(&TaskStore, Key, Conditions) -> Option<T>,
     ) -> Vec<T> {
+        let mut breaks = Breaks::default();
         let scan_chunk = |number| {
+            breaks.take_if_due(&self.state);
             let state = self.lock();
             let conditions = state.conditions();
             let keys = state.store.live_in_chunk(number)?;

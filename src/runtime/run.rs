@@ -10,6 +10,7 @@ use crate::api::Context;
 use crate::tasks::{Claim, GroupKey, Returned, Teardown, TryEnd, TryResult, Work};
 use crate::types::info::{OutcomeKind, TaskId};
 use crate::util::contain::{self, log_safely};
+use crate::util::sync::Breaks;
 use crate::util::time::Now;
 
 const CANNOT_DEFER: &str = "the task called defer, but its closure is FnOnce and cannot be called again; \
@@ -96,9 +97,11 @@ impl Engine {
     /// Cancels the tasks of a group whose token is cancelled. It takes one at a time, so the lock is
     /// held only briefly, and a destructor that calls `wait` can sweep the rest itself.
     pub(super) fn sweep(self: &Arc<Self>, group: GroupKey) {
+        let mut breaks = Breaks::default();
         let mut state = self.lock();
         while let Some(teardown) = state.store.sweep(group) {
             drop(state);
+            breaks.take_if_due(&self.state);
             state = self.tear_down(teardown);
         }
     }

@@ -34,6 +34,7 @@ fn work(engine: &Arc<Engine>) {
                 Poll::Work(work) => {
                     state.pool.begin_work(&mut worker, work.task());
                     drop(state);
+                    breaks.take_if_due(&engine.state);
                     (state, now) = engine.perform(work);
                     if state.pool.admission() != Admission::Any {
                         state.store.no_worker_until = now.mono;
@@ -47,7 +48,7 @@ fn work(engine: &Arc<Engine>) {
                 }
                 Poll::Again if state.pool.is_only_searcher() => {
                     drop(state);
-                    breaks.take_if_due();
+                    breaks.take_if_due(&engine.state);
                     state = engine.lock();
                     now = state.now();
                     continue;

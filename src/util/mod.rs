@@ -2,6 +2,8 @@
 
 pub(crate) mod contain;
 pub(crate) mod event_count;
+#[cfg(not(offpeak_loom))]
+mod sleeping_mutex;
 pub(crate) mod sync;
 pub(crate) mod system;
 pub(crate) mod table;

@@ -10,45 +10,11 @@ pub(crate) use modelled::*;
 mod real {
     pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
     pub(crate) use std::sync::MutexGuard as SleepingGuard;
-    use std::sync::PoisonError;
     pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-    use std::time::{Duration, Instant};
+    use std::time::Duration;
     pub(crate) use std::{thread, thread_local};
 
-    /// A mutex for a lock that can be held most of the time. A thread that finds it taken goes to sleep, and is
-    /// woken as soon as it is free. With parking_lot's, that thread would first yield up to seven times, and on a
-    /// busy core each yield costs it a time slice.
-    pub(crate) struct SleepingMutex<T>(std::sync::Mutex<T>);
-
-    impl<T> SleepingMutex<T> {
-        pub(crate) fn new(value: T) -> Self {
-            Self(std::sync::Mutex::new(value))
-        }
-
-        #[inline]
-        pub(crate) fn lock(&self) -> SleepingGuard<'_, T> {
-            self.0.lock().unwrap_or_else(PoisonError::into_inner)
-        }
-    }
-
-    /// Short sleeps for a thread that takes a [`SleepingMutex`] over and over. Without them, it would have the lock
-    /// again before a waiting thread had woken.
-    #[derive(Default)]
-    pub(crate) struct Breaks {
-        working_since: Option<Instant>,
-    }
-
-    impl Breaks {
-        const INTERVAL: Duration = Duration::from_millis(1);
-
-        /// Call it without the lock.
-        pub(crate) fn take_if_due(&mut self) {
-            if self.working_since.get_or_insert_with(Instant::now).elapsed() >= Self::INTERVAL {
-                nap(Duration::from_micros(1));
-                self.working_since = None;
-            }
-        }
-    }
+    pub(crate) use crate::util::sleeping_mutex::{Breaks, SleepingMutex};
 
     pub(crate) fn is_finished(thread: &thread::JoinHandle<()>) -> bool {
         thread.is_finished()
@@ -78,7 +44,7 @@ mod modelled {
     pub(crate) struct Breaks {}
 
     impl Breaks {
-        pub(crate) fn take_if_due(&mut self) {}
+        pub(crate) fn take_if_due<T>(&mut self, _: &Mutex<T>) {}
     }
 
     pub(crate) fn is_finished(_: &thread::JoinHandle<()>) -> bool {
