@@ -91,7 +91,7 @@ fn drain<T: Timers>(timers: &mut T, count: usize) -> Vec<f64> {
     static MAIN: OnceLock<Thread> = OnceLock::new();
     LEFT.store(count as u64, Relaxed);
     let main = MAIN.get_or_init(thread::current);
-    let (mut rng, due) = (fastrand::Rng::with_seed(1), Instant::now() + ms(1500));
+    let (mut rng, due) = (fastrand::Rng::with_seed(1), Instant::now() + ms(3000));
     for _ in 0..count {
         let delay = due + Duration::from_nanos(rng.u64(..1_000_000)) - Instant::now();
         T::detach(timers.add(delay, move || {
