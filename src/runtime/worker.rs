@@ -67,9 +67,13 @@ fn work(engine: &Arc<Engine>) {
                 state = engine.lock();
                 state.pool.woke_from_sleep(&worker);
             }
-            Rest::Nap => {
+            Rest::Nap(mut watch) => {
                 drop(state);
                 sync::nap(NAP);
+                while watch.sees_batch() {
+                    engine.env.clock.now_working(None);
+                    sync::nap(NAP);
+                }
                 state = engine.lock();
                 state.pool.woke_from_nap();
             }

@@ -12,14 +12,17 @@
 //! is woken to watch in its place, so a run that blocks delays no other.
 //!
 //! Many short runs are done faster by one worker than by several that fight over the lock. So a worker
-//! that finds that another has just taken a [`BATCH`] of runs in a row takes a nap. If the other is stuck
-//! in a run meanwhile, there is no new batch after the nap, and the worker polls as usual.
+//! that finds that another has just taken a [`BATCH`] of runs in a row takes a nap, and naps again for as long
+//! as there is a new batch each time. If the other is stuck in a run, there is none, and the worker polls as usual.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::tasks::Outlook;
 use crate::types::info::TaskId;
 use crate::util::event_count::{EventCount, Listener};
+use crate::util::sync::AtomicU64;
 use crate::util::time::Time;
 
 /// How long an unused worker stays.
@@ -87,8 +90,23 @@ pub(super) enum Demand {
 pub(super) enum Rest {
     /// Sleep until the listener is notified or the outlook comes.
     Sleep(Listener, Outlook),
-    Nap,
+    Nap(BatchWatch),
     Retire,
+}
+
+/// Tells a napping worker whether the batches go on, without the lock. Taking the lock to look would break a batch
+/// off. A worker that waits for the lock after a run still counts as busy, so ever more workers would then be woken.
+pub(super) struct BatchWatch {
+    runs_in_a_row: Arc<AtomicU64>,
+    seen: u64,
+}
+
+impl BatchWatch {
+    /// Whether there has been a batch since the last call.
+    pub(super) fn sees_batch(&mut self) -> bool {
+        let earlier = std::mem::replace(&mut self.seen, self.runs_in_a_row.load(Relaxed));
+        self.seen - earlier >= u64::from(BATCH)
+    }
 }
 
 pub(super) struct WorkerPool {
@@ -107,6 +125,8 @@ pub(super) struct WorkerPool {
     is_napping: bool,
     /// Who took the latest run, and how many it has taken in a row.
     streak: Option<(WorkerId, u32)>,
+    /// How many runs have ever been taken by the worker that took the one before.
+    runs_in_a_row: Arc<AtomicU64>,
 }
 
 /// # For any thread
@@ -123,6 +143,7 @@ impl WorkerPool {
             spares: Vec::new(),
             is_napping: false,
             streak: None,
+            runs_in_a_row: Arc::new(AtomicU64::new(0)),
         }
     }
 
@@ -240,7 +261,11 @@ impl WorkerPool {
         self.searching -= 1;
         self.busy.push(Busy { worker: worker.id, task, wait: None });
         self.streak = match self.streak {
-            Some((latest, runs)) if latest == worker.id => Some((latest, runs.saturating_add(1))),
+            Some((latest, runs)) if latest == worker.id => {
+                // Only the lock's holder writes it, so this needs no atomic addition.
+                self.runs_in_a_row.store(self.runs_in_a_row.load(Relaxed) + 1, Relaxed);
+                Some((latest, runs.saturating_add(1)))
+            }
             _ => Some((worker.id, 1)),
         };
     }
@@ -290,10 +315,13 @@ impl WorkerPool {
         }
         self.searching -= 1;
         self.is_napping = true;
-        Rest::Nap
+        let seen = self.runs_in_a_row.load(Relaxed);
+        Rest::Nap(BatchWatch { runs_in_a_row: self.runs_in_a_row.clone(), seen })
     }
 
+    /// The last nap saw no batch, so an earlier one no longer counts.
     pub(super) fn woke_from_nap(&mut self) {
+        self.streak = None;
         self.is_napping = false;
         self.searching += 1;
     }

@@ -23,7 +23,7 @@ fn sleep(pool: &mut WorkerPool, worker: &mut Worker, outlook: Outlook) -> (Liste
     let demand = if outlook == Outlook::NEVER { Demand::NoTasks } else { Demand::Tasks };
     match pool.rest(worker, Time::ZERO, outlook, demand) {
         Rest::Sleep(listener, outlook) => (listener, outlook),
-        Rest::Nap | Rest::Retire => panic!("it does not sleep"),
+        Rest::Nap(_) | Rest::Retire => panic!("it does not sleep"),
     }
 }
 
@@ -52,10 +52,37 @@ fn a_batch_is_an_unbroken_row_of_runs_and_is_found_once_by_another_worker() {
 }
 
 #[test]
+fn a_nap_goes_on_while_one_worker_takes_a_batch_of_runs_in_each() {
+    let (mut pool, [mut first, mut second, napper]) = pool(3);
+    take_runs(&mut pool, &mut first, 2 * BATCH);
+    let Rest::Nap(mut watch) = pool.step_back(&napper, Time::ZERO) else { panic!("no nap") };
+    let naps = [BATCH - 1, BATCH, 3 * BATCH, 0].map(|runs| {
+        take_runs(&mut pool, &mut first, runs);
+        watch.sees_batch()
+    });
+    assert_eq!(naps, [false, true, true, false]);
+
+    for _ in 0..BATCH {
+        take_runs(&mut pool, &mut second, 1);
+        take_runs(&mut pool, &mut first, 1);
+    }
+    assert!(!watch.sees_batch());
+}
+
+#[test]
+fn a_batch_from_before_the_end_of_a_nap_does_not_start_another() {
+    let (mut pool, [mut first, second]) = pool(2);
+    pool.step_back(&second, Time::ZERO);
+    take_runs(&mut pool, &mut first, BATCH);
+    pool.woke_from_nap();
+    assert!(!pool.finds_batch(&second));
+}
+
+#[test]
 fn one_worker_naps_and_stands_in_for_the_watcher_while_the_others_are_spares() {
     let (mut pool, [mut first, second, third]) = pool(3);
     pool.begin_work(&mut first, TASK);
-    assert!(matches!(pool.step_back(&second, Time::ZERO), Rest::Nap));
+    assert!(matches!(pool.step_back(&second, Time::ZERO), Rest::Nap(_)));
     assert!(matches!(pool.step_back(&third, Time::ZERO), Rest::Sleep(..)));
     assert!(pool.is_about_to_poll());
     pool.end_work(&first);
