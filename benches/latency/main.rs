@@ -94,6 +94,10 @@ fn compare_with_peers(case: Case) {
     let by_repeat = |runs: &[Run]| each(runs, |run| run.latencies.quantile(fraction));
     let (baseline, requests) = (pooled(&runs[0]).quantile(fraction), pooled(&runs[0]).0.len());
     row("no work", format_args!("p{} {baseline:.2} ms, of {requests} requests", case.percentile));
+    if case.job == Job::Steps && case.backend == Backend::Sqlite {
+        // These steps are a fixed number of rows, so their length depends on the machine.
+        row("a step, with no traffic", format_args!("{:.2} ms", 1000.0 / speeds.median()));
+    }
 
     let server_load = each(&runs[0], |run| run.server_cpu / run.length).median();
     let free_time = |run: &Run| match case.traffic {
